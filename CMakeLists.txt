@@ -1,0 +1,50 @@
+cmake_minimum_required(VERSION 3.25)
+project(haul VERSION 0.1.0 LANGUAGES C ASM)
+
+option(HAUL_BUILD_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(HAUL_WERROR "Make compiler warnings errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+  endif()
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+  set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+  set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+endif()
+
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -ffp-contract=off
+                    # Nothing is read after a jump back to setjmp but the builder, which does not change.
+                    $<$<C_COMPILER_ID:GNU>:-Wno-clobbered> $<$<BOOL:${HAUL_WERROR}>:-Werror>)
+
+list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
+find_package(LLVM22 REQUIRED)
+find_package(Threads REQUIRED)
+
+file(GLOB_RECURSE haul_sources CONFIGURE_DEPENDS lib/*.c jit/*.c jit/*.S)
+add_library(haul_objects OBJECT ${haul_sources})
+target_include_directories(haul_objects PUBLIC include lib jit)
+target_compile_definitions(haul_objects PRIVATE HAUL_NO_LOCATIONS)
+target_link_libraries(haul_objects PUBLIC LLVM22::LLVM Threads::Threads ${CMAKE_DL_LIBS} m)
+
+add_library(haul SHARED)
+add_library(haul::haul ALIAS haul)
+target_link_libraries(haul PRIVATE haul_objects)
+target_include_directories(haul PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_options(haul PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/haul.map")
+set_target_properties(haul PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+
+# The same objects with their inner functions visible, for the tests that need those.
+add_library(haul_internal STATIC EXCLUDE_FROM_ALL)
+target_link_libraries(haul_internal PUBLIC haul_objects)
+
+if(HAUL_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,55 @@
+/* The copy engine of sm_90 and later: one thread moves a whole run (bulk) or a box (tensor). docs/bulk.md has the rules.
+ *
+ * Loads complete on an mbarrier. Stores return a token in the queue of stores (haul/async.h). Each `predicate` is a bool, or NULL
+ * for always; a token of a store that did not run is complete. */
+#ifndef HAUL_BULK_H
+#define HAUL_BULK_H
+
+#include "haul/memory.h"
+
+enum {
+    HAUL_BULK_EXPECT = 1,      /* a load first adds its own bytes to what its mbarrier expects */
+    HAUL_BULK_ARRIVE = 2,      /* likewise, and the thread arrives: for the last load of a phase */
+    HAUL_BULK_EVICT_FIRST = 4, /* L2 hints: the data is used once, or should stay */
+    HAUL_BULK_EVICT_LAST = 8
+};
+
+/* 1-D copies of `count` elements, a constant or a run-time integer. Both addresses and the size in bytes must be multiples of 16.
+ * `multicast` is NULL, or an integer with a bit for each block of the cluster that receives the data and the bytes, at the same
+ * place and mbarrier; the flags act on this block's mbarrier only. */
+HAUL_API void haul_bulk_load(haul_builder *b, haul_value *to, haul_value *from, haul_value *count, haul_value *mbarrier,
+                             haul_value *predicate, haul_value *multicast, uint32_t flags);
+HAUL_API haul_value *haul_bulk_store(haul_builder *b, haul_value *to, haul_value *from, haul_value *count, haul_value *predicate,
+                                     uint32_t flags);
+/* Brings a run into L2. */
+HAUL_API void haul_bulk_prefetch(haul_builder *b, haul_value *from, haul_value *count, haul_value *predicate, uint32_t flags);
+
+typedef struct haul_tensor_map_options {
+    uint32_t size;
+    haul_swizzle swizzle;  /* of the box in shared memory; its span must equal the box's last extent in bytes */
+    uint32_t fill_nan;     /* floats outside the view load as NaN, not zero */
+    uint32_t l2_promotion; /* 0, 64, 128 or 256: the bytes that an access brings into L2 */
+    /* Takes every n-th element of a dimension, 1 to 8, so that the box holds ceil(extent / n). The last dimension's must be 1. */
+    uint32_t element_strides[HAUL_MAX_RANK];
+} haul_tensor_map_options;
+
+/* A parameter that moves boxes of the shape `box`, 1 to 256 a side. A launch passes it an ordinary view, whose last stride is 1.
+ * haul_dim gives its extents, and haul_at names a box by its first element, which for a load may lie outside the view. */
+HAUL_API haul_value *haul_param_tensor_map(haul_builder *b, const char *name, haul_type element, uint32_t rank,
+                                           haul_access access, const int64_t *box, const haul_tensor_map_options *options);
+
+/* The shared place is where the box begins. Its array takes the map's swizzle, and haul pads its outer dimensions so that every
+ * slot of a ring is aligned. Loads fill what lies outside the view, and stores clip it. */
+HAUL_API void haul_tensor_load(haul_builder *b, haul_value *to, haul_value *box, haul_value *mbarrier, haul_value *predicate,
+                               haul_value *multicast, uint32_t flags);
+HAUL_API haul_value *haul_tensor_store(haul_builder *b, haul_value *box, haul_value *from, haul_value *predicate, uint32_t flags);
+/* A store that combines each element with what is there, atomically. Any op but HAUL_ATOMIC_EXCHANGE. */
+HAUL_API haul_value *haul_tensor_reduce(haul_builder *b, haul_atomic_op op, haul_value *box, haul_value *from,
+                                        haul_value *predicate, uint32_t flags);
+HAUL_API void haul_tensor_prefetch(haul_builder *b, haul_value *box, haul_value *predicate, uint32_t flags);
+
+/* Orders this thread's earlier ordinary accesses before later bulk and tensor accesses to the same memory. Each thread that read
+ * or wrote runs it, before the barrier or arrival that hands the memory over. It does nothing on a chip without the engine. */
+HAUL_API void haul_fence_proxy(haul_builder *b);
+
+#endif

@@ -1,0 +1,90 @@
+/* The CPU device's checker. It is on by default: a launch with findings returns HAUL_ERROR_FINDINGS, and its diagnostic holds
+ * their text. What a run leaves here is valid until the launch runs again. On a GPU these calls do nothing and find nothing. */
+#ifndef HAUL_CHECK_H
+#define HAUL_CHECK_H
+
+#include "haul/launch.h"
+
+typedef uint32_t haul_finding_kind;
+enum {
+    HAUL_FINDING_MISSING_WAIT = 0,    /* a copy's destination was accessed, or its source written, before its wait */
+    HAUL_FINDING_MISSING_BARRIER = 1, /* another thread's copy was awaited, but no barrier followed the wait */
+    HAUL_FINDING_EARLY_REFILL = 2,    /* a copy overwrites what another thread may still be using */
+    HAUL_FINDING_COPY_AT_EXIT = 3,    /* a block ended with a copy still using its shared memory */
+    HAUL_FINDING_SHARED_RACE = 4,     /* between ordinary accesses */
+    HAUL_FINDING_GLOBAL_RACE = 5,     /* within a block or between blocks */
+    HAUL_FINDING_UNINITIALIZED = 6,   /* a read of shared memory that nothing wrote */
+    HAUL_FINDING_PROXY_FENCE = 7,     /* a bulk or tensor access follows an ordinary one with no haul_fence_proxy */
+    HAUL_FINDING_MBARRIER = 8,        /* an unpublished init, too many arrivals, or a lost or stale phase */
+    HAUL_FINDING_DIVERGENCE = 9,      /* only some threads reach a barrier or a warp-wide op */
+    HAUL_FINDING_COPY_RULE = 10,      /* a size, coordinate or destination that the engine does not allow */
+    HAUL_FINDING_DEADLOCK = 11,       /* this kind and those below end the block, and cannot be ignored */
+    HAUL_FINDING_STEP_LIMIT = 12,
+    HAUL_FINDING_OUT_OF_BOUNDS = 13,
+    HAUL_FINDING_MISALIGNED = 14,
+    HAUL_FINDING_DIVISION = 15, /* by zero, or of the most negative integer by -1 */
+    HAUL_FINDING_ASSERTION = 16
+};
+
+/* "missing-wait" and so on; NULL past the last kind. */
+HAUL_API const char *haul_finding_kind_name(haul_finding_kind kind);
+
+enum {
+    HAUL_CHECK_OFF = 1,           /* track no races, and use every core; faults and hangs are still reported */
+    HAUL_CHECK_EARLY_COPIES = 2,  /* copies land when they are issued, not as late as the waits allow */
+    HAUL_CHECK_TRACE = 4,         /* record one block for haul_launch_trace */
+    HAUL_CHECK_BANK_CONFLICTS = 8 /* count them for haul_launch_bank_usage */
+};
+
+typedef struct haul_check_options {
+    uint32_t size;
+    uint32_t flags;
+    uint64_t ignore;      /* bit k turns the finding of kind k off */
+    uint64_t step_limit;  /* the loop trips that a block may make, over all its threads; the default is 2^28 */
+    uint64_t seed;        /* 0 runs blocks and threads in order, 1 in reverse, and any other in an order drawn from it */
+    uint64_t trace_block; /* numbered with axis 0 varying fastest */
+} haul_check_options;
+
+HAUL_API void haul_launch_set_checks(haul_launch *launch, const haul_check_options *options);
+
+/* One side of a finding. */
+typedef struct haul_finding_site {
+    const char *file;
+    uint32_t line;  /* 0 if the finding has no such side */
+    const char *op; /* as the text form spells it */
+    uint32_t block[3];
+    uint32_t thread[3];
+} haul_finding_site;
+
+typedef struct haul_finding {
+    haul_finding_kind kind;
+    const char *text;        /* all of the below, for a person */
+    const char *mend;        /* the likely cure */
+    haul_finding_site at;    /* where it showed */
+    haul_finding_site other; /* what that conflicts with, or waits for */
+    const char *buffer;      /* "" if no memory is involved */
+    uint32_t rank;           /* of `index` */
+    int64_t index[HAUL_MAX_RANK];
+    uint64_t repeats; /* how often the same two lines met in this way; the rest describes the first time */
+} haul_finding;
+
+HAUL_API uint32_t haul_launch_finding_count(const haul_launch *launch);
+/* NULL past the last one. */
+HAUL_API const haul_finding *haul_launch_finding(const haul_launch *launch, uint32_t index);
+
+/* How one source line used the banks of shared memory. */
+typedef struct haul_bank_usage {
+    const char *file;
+    uint32_t line;
+    uint64_t accesses;  /* by whole warps */
+    uint64_t conflicts; /* passes beyond the fewest that the accesses' width allows */
+} haul_bank_usage;
+
+/* NULL past the last line. */
+HAUL_API const haul_bank_usage *haul_launch_bank_usage(const haul_launch *launch, uint32_t index);
+/* The traced block's copies, waits and barriers on a logical clock, as JSON that Perfetto opens; "" if none was traced. */
+HAUL_API const char *haul_launch_trace(const haul_launch *launch);
+/* What haul_print wrote. */
+HAUL_API const char *haul_launch_output(const haul_launch *launch);
+
+#endif

@@ -1,0 +1,92 @@
+/* Compiling a kernel for a chip. Compiles run in parallel, need no GPU, and start no process. A program outlives its kernel, and
+ * threads may share it. */
+#ifndef HAUL_COMPILE_H
+#define HAUL_COMPILE_H
+
+#include "haul/kernel.h"
+#include "haul/target.h"
+
+typedef struct haul_program haul_program;
+
+enum {
+    HAUL_COMPILE_LINE_INFO = 1,     /* source lines in the PTX and the code object, for profilers and debuggers */
+    HAUL_COMPILE_NO_SLOW_PATHS = 2, /* a note that is marked `slow` fails the compile */
+    HAUL_COMPILE_VERIFY = 4         /* verify the IR after every pass */
+};
+
+typedef uint32_t haul_opt_level;
+enum {
+    HAUL_OPT_DEFAULT = 0, /* haul's own passes and a few of LLVM's */
+    HAUL_OPT_NONE = 1,    /* none of LLVM's IR passes */
+    HAUL_OPT_FULL = 2     /* LLVM's O3 pipeline, at several times the compile time */
+};
+
+typedef struct haul_compile_options {
+    uint32_t size;
+    uint32_t flags;
+    haul_opt_level opt_level;
+    /* For finding a hang on a GPU: an mbarrier wait that lasts this long fails an assertion that names its line. 0 is no limit.
+     */
+    uint32_t mbarrier_timeout_ms;
+} haul_compile_options;
+
+/* `target` is a chip's name, as for haul_target_find; a device gives its own in haul_device_info. */
+HAUL_API haul_status haul_compile(const haul_kernel *kernel, const char *target, const haul_compile_options *options,
+                                  haul_program **out_program, haul_diag **out_diag);
+HAUL_API void haul_program_destroy(haul_program *program);
+
+typedef uint32_t haul_output;
+enum {
+    HAUL_OUTPUT_IR = 1,     /* haul's IR after its passes, for reading: it holds ops that the parser does not take */
+    HAUL_OUTPUT_LLVM = 2,   /* the LLVM IR that went to the code generator */
+    HAUL_OUTPUT_ASM = 3,    /* PTX, or AMD assembly */
+    HAUL_OUTPUT_BINARY = 4, /* what the driver loads: PTX, or a linked AMD code object */
+    HAUL_OUTPUT_REPORT = 5  /* the notes, shared memory and time by phase, for a person */
+};
+
+/* One form of the program, made on first request. A zero byte follows the data, outside `*out_size`; `out_size` may be NULL. */
+HAUL_API haul_status haul_program_output(const haul_program *program, haul_output output, const char **out_data, size_t *out_size,
+                                         haul_diag **out_diag);
+
+typedef struct haul_program_info {
+    const char *name;
+    const haul_target *target;
+    uint32_t block[3];
+    uint32_t cluster[3];   /* zeros unless the kernel sets it */
+    uint32_t has_grid;     /* the kernel computes its own grid */
+    uint32_t shared_bytes; /* not counting haul_shared_dynamic */
+    uint32_t param_count;
+    uint32_t note_count;
+    /* Wall time in milliseconds: haul's passes, building LLVM IR, LLVM's passes, code generation, linking. */
+    double passes_ms, lower_ms, optimize_ms, codegen_ms, link_ms;
+} haul_program_info;
+
+HAUL_API const haul_program_info *haul_program_get_info(const haul_program *program);
+/* NULL past the last one. */
+HAUL_API const haul_param_info *haul_program_param(const haul_program *program, uint32_t index);
+
+typedef uint32_t haul_note_kind;
+enum {
+    HAUL_NOTE_COPY = 1,   /* the engine that a copy got */
+    HAUL_NOTE_WAIT = 2,   /* the count that a wait got */
+    HAUL_NOTE_COMMIT = 3, /* a commit that haul placed */
+    HAUL_NOTE_SHARED = 4, /* where a shared array lies */
+    HAUL_NOTE_REMARK = 5
+};
+
+/* One line of the compile report. */
+typedef struct haul_note {
+    haul_note_kind kind;
+    uint32_t slow; /* a faster way exists, and `message` says what ruled it out */
+    const char *file;
+    uint32_t line;
+    haul_engine engine; /* of a copy */
+    /* A copy's instructions for each thread; a wait's count, or -1 if it was dropped; a shared array's bytes. */
+    int64_t count;
+    const char *message;
+} haul_note;
+
+/* NULL past the last one. Notes of one kind come in the kernel's order. */
+HAUL_API const haul_note *haul_program_note(const haul_program *program, uint32_t index);
+
+#endif

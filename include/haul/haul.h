@@ -1,0 +1,24 @@
+/* All of haul. Define HAUL_NO_LOCATIONS first to leave out the macros that record your source lines. */
+#ifndef HAUL_H
+#define HAUL_H
+
+#include "haul/async.h"
+#include "haul/base.h"
+#include "haul/builder.h"
+#include "haul/bulk.h"
+#include "haul/check.h"
+#include "haul/compile.h"
+#include "haul/device.h"
+#include "haul/kernel.h"
+#include "haul/launch.h"
+#include "haul/lowlevel.h"
+#include "haul/memory.h"
+#include "haul/ops.h"
+#include "haul/sync.h"
+#include "haul/target.h"
+
+#ifndef HAUL_NO_LOCATIONS
+#include "haul/locations.h"
+#endif
+
+#endif

@@ -1,0 +1,107 @@
+/* Values and the arithmetic on them.
+ *
+ * Operands of one op have one type, after three conveniences: a constant takes the other operand's type if it fits, a narrower
+ * integer is widened if that keeps every value, and a scalar is repeated across a vector. Vectors work lane by lane.
+ * Integers wrap. Floats follow IEEE 754, round to nearest even, keep subnormals, and are never fused or reassociated. */
+#ifndef HAUL_OPS_H
+#define HAUL_OPS_H
+
+#include "haul/builder.h"
+
+HAUL_API haul_value *haul_bool(haul_builder *b, int32_t value);
+HAUL_API haul_value *haul_i32(haul_builder *b, int32_t value);
+HAUL_API haul_value *haul_i64(haul_builder *b, int64_t value);
+HAUL_API haul_value *haul_f32(haul_builder *b, float value);
+/* A constant of any integer or float type, or a vector of it. An integer must fit; for u64, `value` gives the bits. */
+HAUL_API haul_value *haul_int(haul_builder *b, haul_type type, int64_t value);
+HAUL_API haul_value *haul_float(haul_builder *b, haul_type type, double value);
+
+/* Where a thread is, as i32. `axis` is 0, 1 or 2. Warps are numbered through the block with axis 0 varying fastest. */
+HAUL_API haul_value *haul_thread_id(haul_builder *b, uint32_t axis);
+HAUL_API haul_value *haul_block_id(haul_builder *b, uint32_t axis);
+HAUL_API haul_value *haul_block_dim(haul_builder *b, uint32_t axis);
+HAUL_API haul_value *haul_grid_dim(haul_builder *b, uint32_t axis);
+HAUL_API haul_value *haul_lane_id(haul_builder *b);
+HAUL_API haul_value *haul_warp_id(haul_builder *b);
+/* 32 or 64; a constant once the chip is known. */
+HAUL_API haul_value *haul_warp_size(haul_builder *b);
+
+HAUL_API haul_value *haul_add(haul_builder *b, haul_value *x, haul_value *y);
+HAUL_API haul_value *haul_sub(haul_builder *b, haul_value *x, haul_value *y);
+HAUL_API haul_value *haul_mul(haul_builder *b, haul_value *x, haul_value *y);
+/* Integers round toward zero. Dividing one by zero, or the most negative by -1, is a fault that the CPU device reports. */
+HAUL_API haul_value *haul_div(haul_builder *b, haul_value *x, haul_value *y);
+/* Integers only; has the sign of `x`. */
+HAUL_API haul_value *haul_rem(haul_builder *b, haul_value *x, haul_value *y);
+/* (x + y - 1) / y, for integers x >= 0 and y > 0. */
+HAUL_API haul_value *haul_ceil_div(haul_builder *b, haul_value *x, haul_value *y);
+/* The high half of the double-width integer product. */
+HAUL_API haul_value *haul_mul_hi(haul_builder *b, haul_value *x, haul_value *y);
+/* For floats, a NaN operand gives the other one. */
+HAUL_API haul_value *haul_min(haul_builder *b, haul_value *x, haul_value *y);
+HAUL_API haul_value *haul_max(haul_builder *b, haul_value *x, haul_value *y);
+HAUL_API haul_value *haul_neg(haul_builder *b, haul_value *x);
+HAUL_API haul_value *haul_abs(haul_builder *b, haul_value *x);
+/* x * y + z, rounded once. */
+HAUL_API haul_value *haul_fma(haul_builder *b, haul_value *x, haul_value *y, haul_value *z);
+
+/* On integers and bools. */
+HAUL_API haul_value *haul_and(haul_builder *b, haul_value *x, haul_value *y);
+HAUL_API haul_value *haul_or(haul_builder *b, haul_value *x, haul_value *y);
+HAUL_API haul_value *haul_xor(haul_builder *b, haul_value *x, haul_value *y);
+HAUL_API haul_value *haul_not(haul_builder *b, haul_value *x);
+/* The result has `x`'s type, and `count` is taken modulo its width. A signed `x` keeps its sign in haul_shr. */
+HAUL_API haul_value *haul_shl(haul_builder *b, haul_value *x, haul_value *count);
+HAUL_API haul_value *haul_shr(haul_builder *b, haul_value *x, haul_value *count);
+HAUL_API haul_value *haul_popcount(haul_builder *b, haul_value *x);
+/* Leading and trailing zero bits; the width for 0. */
+HAUL_API haul_value *haul_clz(haul_builder *b, haul_value *x);
+HAUL_API haul_value *haul_ctz(haul_builder *b, haul_value *x);
+HAUL_API haul_value *haul_bit_reverse(haul_builder *b, haul_value *x);
+
+/* With a NaN operand only haul_ne is true. */
+HAUL_API haul_value *haul_eq(haul_builder *b, haul_value *x, haul_value *y);
+HAUL_API haul_value *haul_ne(haul_builder *b, haul_value *x, haul_value *y);
+HAUL_API haul_value *haul_lt(haul_builder *b, haul_value *x, haul_value *y);
+HAUL_API haul_value *haul_le(haul_builder *b, haul_value *x, haul_value *y);
+HAUL_API haul_value *haul_gt(haul_builder *b, haul_value *x, haul_value *y);
+HAUL_API haul_value *haul_ge(haul_builder *b, haul_value *x, haul_value *y);
+/* Both values are computed, whichever is chosen. */
+HAUL_API haul_value *haul_select(haul_builder *b, haul_value *condition, haul_value *if_true, haul_value *if_false);
+
+/* Converts each lane to the scalar of `type`. Integers wrap; floats to integers round toward zero and saturate, with NaN as 0;
+ * anything to bool is `!= 0`; to an 8-bit float saturates at the largest finite value. */
+HAUL_API haul_value *haul_convert(haul_builder *b, haul_type type, haul_value *x);
+/* The same bits as another type of the same size. */
+HAUL_API haul_value *haul_bitcast(haul_builder *b, haul_type type, haul_value *x);
+
+HAUL_API haul_value *haul_floor(haul_builder *b, haul_value *x);
+HAUL_API haul_value *haul_ceil(haul_builder *b, haul_value *x);
+HAUL_API haul_value *haul_trunc(haul_builder *b, haul_value *x);
+/* To the nearest integer, ties to even. */
+HAUL_API haul_value *haul_round(haul_builder *b, haul_value *x);
+/* Correctly rounded. */
+HAUL_API haul_value *haul_sqrt(haul_builder *b, haul_value *x);
+/* On f32, and on f16 and bf16 by way of f32. docs/math.md gives each one's accuracy. */
+HAUL_API haul_value *haul_rsqrt(haul_builder *b, haul_value *x);
+HAUL_API haul_value *haul_exp(haul_builder *b, haul_value *x);
+HAUL_API haul_value *haul_exp2(haul_builder *b, haul_value *x);
+HAUL_API haul_value *haul_log(haul_builder *b, haul_value *x);
+HAUL_API haul_value *haul_log2(haul_builder *b, haul_value *x);
+HAUL_API haul_value *haul_tanh(haul_builder *b, haul_value *x);
+HAUL_API haul_value *haul_sin(haul_builder *b, haul_value *x);
+HAUL_API haul_value *haul_cos(haul_builder *b, haul_value *x);
+
+/* Vectors from scalars, and back. */
+HAUL_API haul_value *haul_pack(haul_builder *b, haul_value *const *lanes, uint32_t count);
+HAUL_API haul_value *haul_splat(haul_builder *b, haul_value *x, uint32_t lanes);
+HAUL_API haul_value *haul_extract(haul_builder *b, haul_value *vector, uint32_t lane);
+HAUL_API haul_value *haul_insert(haul_builder *b, haul_value *vector, uint32_t lane, haul_value *x);
+
+/* Stops the launch unless `condition` holds. The CPU device and NVIDIA give the message and line; AMD traps. */
+HAUL_API void haul_assert(haul_builder *b, haul_value *condition, const char *message);
+/* Prints a line from each thread, with each "{}" of `format` replaced by a value; "{{" and "}}" are braces. NVIDIA's driver
+ * writes it to standard output and the CPU device to haul_launch_output. An AMD GPU prints nothing, and the report says so. */
+HAUL_API void haul_print(haul_builder *b, const char *format, haul_value *const *values, uint32_t count);
+
+#endif

@@ -1,0 +1,68 @@
+/* What threads do together: barriers, warp-wide exchanges, clusters and mbarriers. */
+#ifndef HAUL_SYNC_H
+#define HAUL_SYNC_H
+
+#include "haul/builder.h"
+
+/* Waits for every thread of the block, and orders their shared and global accesses. Copies in flight stay in flight. */
+HAUL_API void haul_barrier(haul_builder *b);
+/* NVIDIA's barriers 1 to 15, among `threads` threads, a multiple of 32. Those that only arrive do not wait. */
+HAUL_API void haul_named_barrier(haul_builder *b, uint32_t id, uint32_t threads);
+HAUL_API void haul_named_barrier_arrive(haul_builder *b, uint32_t id, uint32_t threads);
+
+/* Every lane of the warp must reach each of the warp-wide ops below. */
+
+/* Waits for the warp's lanes, and orders their accesses. */
+HAUL_API void haul_warp_barrier(haul_builder *b);
+
+typedef uint32_t haul_shuffle_mode;
+enum {
+    HAUL_SHUFFLE_INDEX = 0, /* from lane `n`, modulo the warp size */
+    HAUL_SHUFFLE_UP = 1,    /* from the lane `n` below; a lane with none keeps its own value */
+    HAUL_SHUFFLE_DOWN = 2,  /* from the lane `n` above; likewise */
+    HAUL_SHUFFLE_XOR = 3    /* from the lane whose id is this one's xor `n` */
+};
+/* Another lane's `value`, of any scalar or vector type. Except by index, `n` must be below the warp size. */
+HAUL_API haul_value *haul_shuffle(haul_builder *b, haul_shuffle_mode mode, haul_value *value, haul_value *n);
+/* Lane 0's `value`, which haul then knows to be the same across the warp. */
+HAUL_API haul_value *haul_broadcast(haul_builder *b, haul_value *value);
+HAUL_API haul_value *haul_vote_all(haul_builder *b, haul_value *condition);
+HAUL_API haul_value *haul_vote_any(haul_builder *b, haul_value *condition);
+/* A u64 with a bit for each lane whose `condition` holds. */
+HAUL_API haul_value *haul_ballot(haul_builder *b, haul_value *condition);
+/* True in one lane of the warp, the same one each time. */
+HAUL_API haul_value *haul_elect(haul_builder *b);
+
+/* This block's place in its cluster, and the cluster's size in blocks: 0 and 1 on a chip with no clusters. */
+HAUL_API haul_value *haul_cluster_rank(haul_builder *b);
+HAUL_API haul_value *haul_cluster_size(haul_builder *b);
+/* A barrier among all threads of the cluster (sm_90 and later), whole or in its two halves. */
+HAUL_API void haul_cluster_barrier(haul_builder *b);
+HAUL_API void haul_cluster_arrive(haul_builder *b);
+HAUL_API void haul_cluster_wait(haul_builder *b);
+
+/* An mbarrier (sm_80 and later) completes a phase when the expected arrivals and bytes have come, and starts the next. Bytes need
+ * sm_90. This declares `count` of them in shared memory; the ops below take a place in the array. */
+HAUL_API haul_value *haul_mbarriers(haul_builder *b, const char *name, int64_t count);
+/* Run by one thread. A barrier must follow before other threads use it; haul_fence_mbarrier_init and a cluster barrier before
+ * other blocks do. */
+HAUL_API void haul_mbarrier_init(haul_builder *b, haul_value *mbarrier, haul_value *arrivals);
+HAUL_API void haul_mbarrier_invalidate(haul_builder *b, haul_value *mbarrier);
+/* Arrives, first adding `bytes` (or NULL) to what the phase expects. Returns the phase as an opaque u64 state. */
+HAUL_API haul_value *haul_mbarrier_arrive(haul_builder *b, haul_value *mbarrier, haul_value *bytes);
+/* Arrives on the same mbarrier of the cluster's block `rank`. */
+HAUL_API void haul_mbarrier_arrive_remote(haul_builder *b, haul_value *mbarrier, haul_value *rank);
+HAUL_API void haul_mbarrier_expect(haul_builder *b, haul_value *mbarrier, haul_value *bytes);
+/* Arrives when all of this thread's earlier haul_copy_async copies have landed. It is one of the expected arrivals. */
+HAUL_API void haul_mbarrier_arrive_after_copies(haul_builder *b, haul_value *mbarrier);
+/* Waits for the phase whose number has the parity of the integer `phase`. The first is 0, and a wait for 1 passes until then. */
+HAUL_API void haul_mbarrier_wait(haul_builder *b, haul_value *mbarrier, haul_value *phase);
+/* Waits for the phase that haul_mbarrier_arrive returned. */
+HAUL_API void haul_mbarrier_wait_state(haul_builder *b, haul_value *mbarrier, haul_value *state);
+/* Whether the matching wait would pass now. */
+HAUL_API haul_value *haul_mbarrier_test(haul_builder *b, haul_value *mbarrier, haul_value *phase);
+HAUL_API haul_value *haul_mbarrier_test_state(haul_builder *b, haul_value *mbarrier, haul_value *state);
+/* Makes this thread's mbarrier initialisations visible to the cluster at the next cluster barrier. */
+HAUL_API void haul_fence_mbarrier_init(haul_builder *b);
+
+#endif

@@ -1,0 +1,42 @@
+/* The chips that haul compiles for. Targets are static data: nothing here is destroyed, and any thread may ask. */
+#ifndef HAUL_TARGET_H
+#define HAUL_TARGET_H
+
+#include "haul/base.h"
+
+typedef uint32_t haul_vendor;
+enum { HAUL_VENDOR_NVIDIA = 1, HAUL_VENDOR_AMD = 2 };
+
+/* The ways in which a chip moves data between global and shared memory. A set of them is a bit mask. */
+typedef uint32_t haul_engine;
+enum {
+    HAUL_ENGINE_REGISTERS = 1, /* ordinary loads and stores; every chip has it */
+    HAUL_ENGINE_CP_ASYNC = 2,
+    HAUL_ENGINE_BULK = 4,
+    HAUL_ENGINE_TENSOR = 8,
+    HAUL_ENGINE_LDS_DMA = 16,  /* AMD's loads to LDS, whose destination is contiguous across the wave */
+    HAUL_ENGINE_LDS_ASYNC = 32 /* gfx1250's loads to LDS and stores from it, with an address for each lane */
+};
+
+typedef struct haul_target {
+    const char *name; /* "sm_80", "gfx942" */
+    haul_vendor vendor;
+    haul_engine engines;
+    uint32_t warp_size;
+    uint32_t max_threads;      /* in a block */
+    uint32_t max_shared_bytes; /* for a block */
+    uint32_t max_cluster_size; /* in blocks; 1 where there are no clusters */
+} haul_target;
+
+HAUL_API uint32_t haul_target_count(void);
+/* NULL past the last one. */
+HAUL_API const haul_target *haul_target_at(uint32_t index);
+
+/* Finds the target that serves a chip. AMD's feature suffixes (":xnack-") are ignored, and an NVIDIA chip that has no row gets
+ * the nearest older target whose PTX it runs. */
+HAUL_API haul_status haul_target_find(const char *name, const haul_target **out_target, haul_diag **out_diag);
+
+/* "cp.async", "registers" and so on, for one engine. */
+HAUL_API const char *haul_engine_name(haul_engine engine);
+
+#endif

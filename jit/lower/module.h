@@ -1,0 +1,37 @@
+/* A unit's finished IR as an LLVM module for its chip. */
+#ifndef HL_LOWER_MODULE_H
+#define HL_LOWER_MODULE_H
+
+#include "base/text.h"
+#include "pass/unit.h"
+
+#include <llvm-c/Core.h>
+
+/* The module holds one function, whose parameters are the signature's slots, and at most one addrspace(3) global, which is all of
+ * shared memory. Its pointers keep their address spaces. Its blocks lie in the order of the kernel's text. */
+typedef struct hl_module {
+    LLVMContextRef context;
+    LLVMModuleRef module;
+    LLVMValueRef function;
+    /* For the CPU device: the op behind each site, in the order of the text. Each load, store, atomic, fence, call, integer
+     * division, alloca and branch back to a loop's head has the metadata HL_SITE_METADATA, a node with its site as an i32. */
+    const hl_op **sites;
+    uint32_t site_count;
+    uint32_t ptx; /* the lowest PTX version that the module needs, times ten */
+    /* The errors that LLVM has reported on the context. Several of its calls report one and still claim success. */
+    hl_text errors;
+} hl_module;
+
+#define HL_SITE_METADATA "haul.site"
+
+/* `for_cpu` adds the sites, makes on_cpu true, keeps prints on every chip, checks each assume_multiple as an assertion, and
+ * leaves out line info and the empty assembly that pins counted accesses. On NVIDIA and for the CPU device, a failed assertion
+ * calls
+ * __assertfail and a print calls vprintf. Several threads may lower one unit at once.
+ *
+ * The module is verified. Release it whether or not this fails, and do not move it. */
+haul_status hl_lower(const hl_unit *unit, bool for_cpu, hl_module *out_module, haul_diag **out_diag);
+/* Set `module` or `context` to NULL first if something else has taken it over. */
+void hl_module_release(hl_module *module);
+
+#endif

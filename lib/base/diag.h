@@ -1,0 +1,41 @@
+/* Making diagnostics, and leaving deep code with one. */
+#ifndef HL_BASE_DIAG_H
+#define HL_BASE_DIAG_H
+
+#include "base/memory.h"
+#include "haul/base.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+
+/* A position in the user's source. Line 0 is none. */
+typedef struct hl_loc {
+    const char *file;
+    uint32_t line;
+} hl_loc;
+
+#define HL_NOWHERE ((hl_loc){"", 0})
+
+/* Never NULL: when memory runs out, this is a static diagnostic that says so. */
+haul_diag *hl_diag_create(haul_status status, hl_loc loc, const char *format, va_list arguments) HL_PRINTF(3, 0);
+/* Gives `diag` to the caller, or destroys it if `out_diag` is NULL. Returns its status. */
+haul_status hl_diag_deliver(haul_diag *diag, haul_diag **out_diag);
+
+/* Each stores a diagnostic if `out_diag` is not NULL, and returns the status. */
+haul_status hl_fail(haul_diag **out_diag, haul_status status, const char *format, ...) HL_PRINTF(3, 4);
+haul_status hl_fail_at(haul_diag **out_diag, haul_status status, hl_loc loc, const char *format, ...) HL_PRINTF(4, 5);
+haul_status hl_fail_memory(haul_diag **out_diag);
+
+/* The builder, the parser and the passes keep all their memory in arenas, so they leave by a jump on the first error and need no
+ * check after each call. Code between hl_try and hl_throw must hold nothing that its catcher does not release. */
+typedef struct hl_escape {
+    jmp_buf jump;
+    haul_diag *diag;
+} hl_escape;
+
+haul_status hl_try(hl_escape *escape, void (*work)(void *context), void *context, haul_diag **out_diag);
+_Noreturn void hl_throw(hl_escape *escape, haul_status status, hl_loc loc, const char *format, ...) HL_PRINTF(4, 5);
+_Noreturn void hl_throw_diag(hl_escape *escape, haul_diag *diag);
+_Noreturn void hl_throw_memory(hl_escape *escape);
+
+#endif

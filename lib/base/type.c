@@ -1,0 +1,56 @@
+#include "base/type.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static const struct {
+    const char *name;
+    uint32_t size;
+} scalars[] = {
+    [HAUL_VOID] = {"void", 0},   [HAUL_BOOL] = {"bool", 1}, [HAUL_I8] = {"i8", 1},         [HAUL_I16] = {"i16", 2},
+    [HAUL_I32] = {"i32", 4},     [HAUL_I64] = {"i64", 8},   [HAUL_U8] = {"u8", 1},         [HAUL_U16] = {"u16", 2},
+    [HAUL_U32] = {"u32", 4},     [HAUL_U64] = {"u64", 8},   [HAUL_F16] = {"f16", 2},       [HAUL_BF16] = {"bf16", 2},
+    [HAUL_F32] = {"f32", 4},     [HAUL_F64] = {"f64", 8},   [HAUL_F8E4M3] = {"f8e4m3", 1}, [HAUL_F8E5M2] = {"f8e5m2", 1},
+    [HAUL_TOKEN] = {"token", 0}, [HAUL_VIEW] = {"view", 0}, [HAUL_PLACE] = {"place", 0},   [HAUL_MBARRIER] = {"mbarrier", 8},
+};
+
+static bool exists(haul_type type) { return hl_is_data(type) || (type < HL_COUNT(scalars) && scalars[type].name); }
+
+haul_type haul_type_vector(haul_type scalar, uint32_t lanes) {
+    bool valid = hl_is_data(scalar) && !hl_is_vector(scalar) && lanes >= 1 && lanes <= HAUL_MAX_LANES;
+    return valid ? hl_vector(scalar, lanes) : HAUL_VOID;
+}
+
+haul_type haul_type_scalar(haul_type type) { return exists(type) ? hl_scalar(type) : HAUL_VOID; }
+uint32_t haul_type_lanes(haul_type type) { return hl_is_data(type) ? hl_lanes(type) : 0; }
+uint32_t haul_type_size(haul_type type) { return exists(type) ? scalars[hl_scalar(type)].size * hl_lanes(type) : 0; }
+const char *haul_type_name(haul_type type) { return exists(type) ? scalars[hl_scalar(type)].name : "an unknown type"; }
+
+haul_type haul_type_from_name(const char *name) {
+    for (haul_type scalar = 0; name && scalar < HL_COUNT(scalars); scalar++) {
+        if (!scalars[scalar].name || strncmp(name, scalars[scalar].name, strlen(scalars[scalar].name)) != 0) continue;
+        for (uint32_t lanes = 1; lanes <= (hl_is_data(scalar) ? HAUL_MAX_LANES : 1); lanes++)
+            if (strcmp(name, hl_type_text(hl_vector(scalar, lanes)).text) == 0) return hl_vector(scalar, lanes);
+    }
+    return HAUL_VOID;
+}
+
+hl_type_name hl_type_text(haul_type type) {
+    hl_type_name name;
+    if (hl_is_data(type) && hl_is_vector(type))
+        (void)snprintf(name.text, sizeof name.text, "%sx%u", haul_type_name(type), hl_lanes(type));
+    else (void)snprintf(name.text, sizeof name.text, "%s", haul_type_name(type));
+    return name;
+}
+
+uint32_t hl_bits(haul_type type) { return hl_is_bool(type) ? 1 : 8 * haul_type_size(hl_scalar(type)); }
+haul_type hl_unsigned_of_size(uint32_t bytes) { return HAUL_U8 + hl_trailing_zeros(bytes); }
+
+int64_t hl_wrap(haul_type type, uint64_t bits) {
+    uint32_t spare = (64 - hl_bits(type)) & 63;
+    return hl_is_signed(type) ? (int64_t)(bits << spare) >> spare : (int64_t)(bits << spare >> spare);
+}
+
+bool hl_holds(haul_type type, int64_t value) {
+    return hl_wrap(type, (uint64_t)value) == value && (value >= 0 || hl_is_signed(type));
+}

@@ -1,0 +1,175 @@
+/* The IR: a tree of regions that hold ops in order. An op is the value it computes, and is defined once. What changes over time
+ * lives in variables (var, get, set), so an op can be moved or copied without rewiring any loop or branch. One arena owns it all.
+ */
+#ifndef HL_IR_IR_H
+#define HL_IR_IR_H
+
+#include "base/arena.h"
+#include "haul/builder.h"
+#include "haul/bulk.h"
+#include "ir/op_table.h"
+
+typedef struct haul_value hl_op;
+
+enum { HL_MAX_OPS = 1 << 20, HL_MAX_NESTING = 64, HL_MAX_PARAMS = 64, HL_MAX_OPERANDS = 1 << 16, HL_MAX_NAME = 128 };
+
+typedef enum hl_space { HL_SPACE_GLOBAL, HL_SPACE_SHARED, HL_SPACE_LOCAL, HL_SPACE_TENSOR_MAP } hl_space;
+
+/* What is known of a view while the kernel is built. A place has that of the view it lies in. */
+typedef struct hl_view {
+    hl_space space;
+    haul_type element;
+    haul_access access;
+    uint32_t rank;
+    int64_t shape[HAUL_MAX_RANK]; /* or HAUL_DYNAMIC */
+    /* The dimension along which runs lie, or -1 if none can. */
+    int32_t run_dim;
+    /* The param, shared, shared_dynamic, local or view_at that it came from. Once views are flattened a view_at is gone, and
+     * serves only to tell its places from others. */
+    hl_op *root;
+} hl_view;
+
+/* How a tensor map moves boxes. Dimensions are in the view's order, outermost first. */
+typedef struct hl_box {
+    int64_t shape[HAUL_MAX_RANK];
+    haul_tensor_map_options options; /* with element strides of 0 made 1 */
+} hl_box;
+
+typedef struct hl_param {
+    haul_param_info info;
+    hl_loc loc;
+    uint32_t index;
+    /* What a launch checks, beyond the constant extents and strides in `info`. */
+    uint32_t align; /* of the first element, in bytes */
+    int64_t dim_multiple[HAUL_MAX_RANK], stride_multiple[HAUL_MAX_RANK];
+    hl_loc run_loc;    /* the op whose run made the last stride 1, if the user did not state it */
+    hl_loc buffer_loc; /* a buffer gather, if there is one: the view must span less than 2 GiB, with no negative stride */
+    hl_box box;        /* of a tensor map */
+} hl_param;
+
+/* A shared or local array. */
+typedef struct hl_array {
+    const char *name;
+    hl_loc loc;
+    haul_type element;
+    uint32_t rank;
+    int64_t shape[HAUL_MAX_RANK]; /* HAUL_DYNAMIC for shared_dynamic */
+    bool has_layout;              /* the user stated the next two */
+    haul_swizzle swizzle;
+    uint32_t padding;
+    /* From the layout pass. An element lies at the sum of index * stride, with two twists for a swizzled array. Rows longer than
+     * the span are cut into panels one span wide, `panel_stride` apart. Then byte o moves to o ^ (o / 128 % (span / 16) * 16). */
+    int64_t strides[HAUL_MAX_RANK], panel_stride; /* in elements */
+    uint32_t offset, bytes, align;                /* `bytes` is 0 for shared_dynamic, which lies last */
+} hl_array;
+
+typedef struct hl_region {
+    hl_op *first, *last;
+    hl_op *owner; /* NULL for the kernel's body */
+    uint32_t depth;
+} hl_region;
+
+/* Marks that passes leave for the lowering. */
+enum {
+    /* An ordinary global access that an inferred wait counts, so it must stay exactly one instruction, where it is. */
+    HL_MARK_COUNTED = 1 << 0,
+    /* A load of read-only memory at an address that the whole wave shares, which AMD's scalar unit does outside vmcnt. */
+    HL_MARK_SCALAR = 1 << 1,
+    /* A barrier that must use the target's own fences to order global memory, although they drain the copies. */
+    HL_MARK_FENCES_GLOBAL = 1 << 2,
+    /* The user did not write it: a pass did. */
+    HL_MARK_PLACED = 1 << 3,
+    /* A signed add, subtract or multiply that cannot overflow; a shift whose count is below the width. */
+    HL_MARK_IN_RANGE = 1 << 4
+};
+
+struct haul_value {
+    hl_opcode code;
+    haul_type type;
+    uint32_t id; /* below the kernel's op_count, for side tables */
+    uint32_t marks;
+    uint32_t argc;
+    hl_op **args;
+    int64_t attr[HL_MAX_ATTRS];
+    const char *name;  /* the user's, or NULL */
+    const char **text; /* the strings of an op that has some */
+    hl_loc loc;
+    const hl_view *view; /* of a view or place */
+    union {
+        hl_param *param;    /* param */
+        hl_array *array;    /* shared, shared_dynamic, local */
+        hl_region *regions; /* if has two, for and loop one */
+    };
+    haul_kernel *kernel;
+    hl_region *parent; /* NULL for a leaf */
+    hl_op *prev, *next;
+    hl_op *forward; /* what a pass replaced it with */
+};
+
+typedef HL_LIST(hl_op *) hl_op_list;
+
+struct haul_kernel {
+    hl_arena arena;
+    const char *name;
+    hl_loc loc;
+    hl_region body;
+    hl_op_list params;
+    hl_op_list shared;             /* shared ops, and the shared_dynamic if there is one */
+    uint32_t block[3], cluster[3]; /* a cluster of zeros is not set */
+    uint32_t min_blocks, max_registers;
+    uint32_t op_count;
+    hl_op *token_none;
+    hl_op **constants; /* an open hash table, so that equal constants are one op */
+    uint32_t constant_count, constant_capacity;
+};
+
+/* NULL when memory runs out. Its arena throws through `escape`. */
+haul_kernel *hl_kernel_create(hl_escape *escape);
+/* Fills the fresh kernel `to` with a copy that shares nothing with `from`. */
+void hl_kernel_copy(haul_kernel *to, const haul_kernel *from);
+static inline uint32_t hl_block_threads(const haul_kernel *k) { return k->block[0] * k->block[1] * k->block[2]; }
+
+/* An op that lies in no region yet. */
+hl_op *hl_op_create(haul_kernel *k, hl_opcode code, haul_type type, uint32_t argc, hl_op *const *args);
+/* `before` is NULL for the region's end. */
+void hl_op_insert(hl_region *region, hl_op *before, hl_op *op);
+void hl_op_remove(hl_op *op);
+
+hl_op *hl_int(haul_kernel *k, haul_type type, int64_t value); /* also the bits of a float */
+hl_op *hl_real(haul_kernel *k, haul_type type, double value);
+hl_op *hl_token_none(haul_kernel *k);
+static inline bool hl_is_const(const hl_op *op) { return op->code == HL_CONST; }
+static inline bool hl_is_int(const hl_op *op, int64_t value) { return hl_is_const(op) && op->attr[0] == value; }
+
+static inline const char *hl_op_name(const hl_op *op) { return hl_op_table[op->code].name; }
+uint32_t hl_effects(const hl_op *op);
+static inline bool hl_is_pure(const hl_op *op) { return !(hl_effects(op) & HL_IS_IMPURE); }
+static inline bool hl_is_loop(const hl_op *op) { return op->code == HL_FOR || op->code == HL_LOOP; }
+static inline uint32_t hl_region_count(const hl_op *op) { return op->code == HL_IF ? 2 : hl_is_loop(op); }
+/* Whether control cannot reach the region's end. */
+bool hl_region_jumps(const hl_region *region);
+/* Whether `inner` is `outer` or lies within it. */
+bool hl_region_within(const hl_region *inner, const hl_region *outer);
+/* The region in which an op's value can be used; NULL for a leaf. */
+static inline hl_region *hl_scope_of(const hl_op *op) { return op->code == HL_FOR ? op->regions : op->parent; }
+/* The innermost loop around a region, or NULL. */
+hl_op *hl_loop_around(const hl_region *region);
+/* The queue that an op issues into, commits or waits on by count; none for the rest. */
+hl_queue hl_queue_of(const hl_op *op);
+/* The trips of a `for` whose bounds are constant, if it runs to its end; otherwise -1. */
+int64_t hl_trip_count(const hl_op *loop);
+
+/* The op after `op` in the order of the text, entering regions, or NULL at the end of `within`. */
+hl_op *hl_walk_next(const hl_op *op, const hl_region *within);
+
+#define HL_EACH(op, region) for (hl_op *op = (region)->first; op; op = op->next)
+#define HL_WALK(op, region) for (hl_op *op = (region)->first; op; op = hl_walk_next(op, region))
+
+/* For messages, in the kernel's arena: "'x'" or "the add of line 7"; and "line 7", or "other.c:7" if that is not `from`'s file.
+ */
+const char *hl_describe(const hl_op *op);
+const char *hl_describe_loc(haul_kernel *k, hl_loc loc, hl_loc from);
+/* Throws "<op's name>: <message>" at the op's line. */
+_Noreturn void hl_reject(const hl_op *op, haul_status status, const char *format, ...) HL_PRINTF(3, 4);
+
+#endif

@@ -1,0 +1,109 @@
+#include "ir/op_table.h"
+
+#include "haul/async.h"
+#include "haul/bulk.h"
+#include "haul/lowlevel.h"
+#include "haul/sync.h"
+#include "target/target.h"
+
+#include <string.h>
+
+#define WORDS(...) ((const hl_attr_word[]){__VA_ARGS__, {NULL, 0}})
+#define INTEGER(name, lowest, highest) (&(const hl_attr_info){name, HL_ATTR_INTEGER, false, 0, lowest, highest, NULL})
+#define CHOICE(name, optional, ...) (&(const hl_attr_info){name, HL_ATTR_CHOICE, optional, 0, 0, 0, WORDS(__VA_ARGS__)})
+#define FLAGS(name, optional, ...) (&(const hl_attr_info){name, HL_ATTR_FLAGS, optional, 0, 0, 0, WORDS(__VA_ARGS__)})
+#define TYPE(name) (&(const hl_attr_info){name, HL_ATTR_TYPE, false, 0, 0, 0, NULL})
+
+#define ATTR_NONE NULL
+#define ATTR_AXIS INTEGER("axis", 0, 2)
+#define ATTR_BYTES INTEGER("bytes", 1, 16)
+#define ATTR_COUNT INTEGER("count", 1, 4096)
+#define ATTR_DIM INTEGER("dim", 0, HAUL_MAX_RANK - 1)
+#define ATTR_OTHER_DIM INTEGER("other", 0, HAUL_MAX_RANK - 1)
+#define ATTR_FACTOR INTEGER("factor", 1, INT32_MAX)
+#define ATTR_ID INTEGER("id", 1, 15)
+#define ATTR_LANE INTEGER("lane", 0, HAUL_MAX_LANES - 1)
+#define ATTR_LANES (&(const hl_attr_info){"lanes", HL_ATTR_INTEGER, true, 1, 1, HAUL_MAX_LANES, NULL})
+#define ATTR_MAP INTEGER("map", 0, INT32_MAX)
+#define ATTR_PENDING INTEGER("pending", 0, INT32_MAX)
+#define ATTR_PRIORITY INTEGER("priority", 0, 3)
+#define ATTR_RANK INTEGER("rank", 1, HAUL_MAX_RANK)
+#define ATTR_SEQUENCE INTEGER("sequence", 0, INT32_MAX)
+#define ATTR_THREADS INTEGER("threads", 32, 1024)
+#define ATTR_ELEMENT TYPE("element")
+#define ATTR_TRANSFER TYPE("transfer")
+#define ATTR_ACCESS CHOICE("access", false, {"read", HAUL_READ}, {"write", HAUL_WRITE}, {"read_write", HAUL_READ_WRITE})
+#define ATTR_ATOMIC                                                                                                             \
+    CHOICE("op", false, {"add", HAUL_ATOMIC_ADD}, {"min", HAUL_ATOMIC_MIN}, {"max", HAUL_ATOMIC_MAX}, {"and", HAUL_ATOMIC_AND}, \
+           {"or", HAUL_ATOMIC_OR}, {"xor", HAUL_ATOMIC_XOR}, {"exchange", HAUL_ATOMIC_EXCHANGE})
+#define ATTR_ORDER                                                                                         \
+    CHOICE("order", true, {"relaxed", HAUL_RELAXED}, {"acquire", HAUL_ACQUIRE}, {"release", HAUL_RELEASE}, \
+           {"acq_rel", HAUL_ACQ_REL}, {"seq_cst", HAUL_SEQ_CST})
+#define ATTR_SCOPE                                                                                                     \
+    CHOICE("scope", true, {"device", HAUL_SCOPE_DEVICE}, {"block", HAUL_SCOPE_BLOCK}, {"cluster", HAUL_SCOPE_CLUSTER}, \
+           {"system", HAUL_SCOPE_SYSTEM})
+#define ATTR_SHUFFLE                                                                                          \
+    CHOICE("mode", true, {"index", HAUL_SHUFFLE_INDEX}, {"up", HAUL_SHUFFLE_UP}, {"down", HAUL_SHUFFLE_DOWN}, \
+           {"xor", HAUL_SHUFFLE_XOR})
+#define ATTR_QUEUE \
+    CHOICE("queue", false, {"copies", HL_QUEUE_COPIES}, {"stores", HL_QUEUE_STORES}, {"store_reads", HL_QUEUE_STORE_READS})
+#define ATTR_COPY_FLAGS \
+    FLAGS("flags", true, {"bypass_l1", HAUL_COPY_BYPASS_L1}, {"skip", HAUL_COPY_SKIP}, {"zero_fill", HAUL_COPY_ZERO_FILL})
+#define ATTR_GATHER_FLAGS FLAGS("flags", true, {"async", HAUL_GATHER_ASYNC}, {"buffer", HAUL_GATHER_BUFFER})
+#define ATTR_BULK_FLAGS                                                                                                      \
+    FLAGS("flags", true, {"expect", HAUL_BULK_EXPECT}, {"arrive", HAUL_BULK_ARRIVE}, {"evict_first", HAUL_BULK_EVICT_FIRST}, \
+          {"evict_last", HAUL_BULK_EVICT_LAST})
+#define ATTR_KINDS                                                                                           \
+    FLAGS("kinds", true, {"alu", HAUL_SCHED_ALU}, {"valu", HAUL_SCHED_VALU}, {"salu", HAUL_SCHED_SALU},      \
+          {"matrix", HAUL_SCHED_MATRIX}, {"vmem", HAUL_SCHED_VMEM}, {"vmem_read", HAUL_SCHED_VMEM_READ},     \
+          {"vmem_write", HAUL_SCHED_VMEM_WRITE}, {"lds", HAUL_SCHED_LDS}, {"lds_read", HAUL_SCHED_LDS_READ}, \
+          {"lds_write", HAUL_SCHED_LDS_WRITE}, {"transcendental", HAUL_SCHED_TRANSCENDENTAL})
+#define ATTR_EFFECTS                                                                                                             \
+    FLAGS("effects", true, {"reads", HAUL_EFFECT_READS}, {"writes", HAUL_EFFECT_WRITES}, {"convergent", HAUL_EFFECT_CONVERGENT}, \
+          {"volatile", HAUL_EFFECT_VOLATILE}, {"unchecked", HAUL_INTRINSIC_UNCHECKED})
+
+/* The table's short names for effects. */
+enum {
+    PURE = HL_IS_PURE,
+    READS = HL_IS_READS,
+    WRITES = HL_IS_WRITES,
+    ASYNC = HL_IS_ASYNC,
+    CONVERGENT = HL_IS_CONVERGENT,
+    ORDERED = HL_IS_ORDERED,
+    JUMPS = HL_IS_JUMPS,
+    SYNCS = HL_IS_SYNCS,
+    COPIES = HL_IS_COPIES,
+    LANEWISE = HL_IS_LANEWISE,
+    COMMUTES = HL_IS_COMMUTES,
+    EXPANDS = HL_IS_EXPANDS,
+    TEXT = HL_IS_TEXT,
+    SECOND_TEXT = HL_IS_SECOND_TEXT,
+    SYNTAX = HL_IS_SYNTAX,
+    INTERNAL = HL_IS_INTERNAL
+};
+
+#define ATTRS(a, b, c, ...) {ATTR_##a, ATTR_##b, ATTR_##c}
+
+const hl_op_info hl_op_table[HL_OPCODE_COUNT] = {
+#define OP(code, name, operands, result, effects, needs, ...) \
+    {name, operands, HL_RESULT_##result, effects, needs, ATTRS(__VA_ARGS__, NONE, NONE, NONE)},
+#include "ir/ops.def"
+#undef OP
+};
+
+uint32_t hl_fixed_operands(hl_opcode code) {
+    const char *letters = hl_op_table[code].operands;
+    size_t length = strlen(letters);
+    return (uint32_t)(length && letters[length - 1] == '*' ? length - 2 : length);
+}
+
+char hl_operand_letter(hl_opcode code, uint32_t index) {
+    uint32_t fixed = hl_fixed_operands(code);
+    return hl_op_table[code].operands[index < fixed ? index : fixed];
+}
+
+const char *hl_attr_word_of(const hl_attr_info *attr, int64_t value) {
+    for (const hl_attr_word *word = attr->words; word->word; word++)
+        if (word->value == value) return word->word;
+    return NULL;
+}

@@ -1,0 +1,80 @@
+/* What a launch must know of a compiled kernel. It is plain data that points to no op. */
+#ifndef HL_IR_SIGNATURE_H
+#define HL_IR_SIGNATURE_H
+
+#include "ir/ir.h"
+
+/* One parameter of the machine-level kernel. Only what the code uses gets a slot. */
+typedef enum hl_slot_kind {
+    HL_SLOT_SCALAR,  /* haul_type_size bytes */
+    HL_SLOT_POINTER, /* 8 bytes, as are the next two */
+    HL_SLOT_DIM,
+    HL_SLOT_STRIDE,    /* in elements */
+    HL_SLOT_TENSOR_MAP /* 128 bytes, aligned to 64 */
+} hl_slot_kind;
+
+typedef struct hl_slot {
+    hl_slot_kind kind;
+    uint32_t param;
+    uint32_t index; /* the dimension, or the place in `maps` */
+} hl_slot;
+
+/* A tensor map that the launch encodes from a parameter's view. A tile copy can make one from a plain view parameter. */
+typedef struct hl_tensor_map {
+    uint32_t param;
+    hl_loc loc;
+    uint32_t order[HAUL_MAX_RANK]; /* the view's dimension for each of the map's, innermost first */
+    hl_box box;
+    bool stored; /* the kernel stores or reduces through it */
+} hl_tensor_map;
+
+/* One step of what a launch computes: a constant, a param, the dim or stride `attr` of the parameter operands[0], or a scalar op
+ * that hl_fold knows over earlier steps. */
+typedef struct hl_step {
+    hl_opcode code;
+    haul_type type;
+    uint32_t operands[3];
+    int64_t attr;
+    hl_loc loc;
+} hl_step;
+
+typedef struct hl_requirement {
+    uint32_t step; /* a bool that must hold */
+    hl_loc loc;
+    const char *message;
+} hl_requirement;
+
+typedef struct hl_signature {
+    const char *name;
+    const char *symbol; /* the kernel's name in the PTX or the code object */
+    HL_LIST(hl_param) params;
+    HL_LIST(hl_slot) slots;
+    HL_LIST(hl_tensor_map) maps;
+    HL_LIST(hl_array) shared; /* in order of offset */
+    HL_LIST(hl_step) steps;
+    HL_LIST(hl_requirement) requirements;
+    uint32_t block[3], cluster[3];
+    bool has_grid;
+    uint32_t grid_steps[3];
+    /* Shared memory is `shared_bytes`, and then for a dynamic array (the last of `shared`) the elements that its step gives. */
+    uint32_t shared_bytes;
+    bool has_dynamic_shared;
+    uint32_t dynamic_step;
+    /* The code object declares its shared memory itself, so a launch asks for none. */
+    bool shared_is_static;
+    /* The code uses instructions of its own chip that newer ones lack, as sm_90a's. */
+    bool chip_specific;
+} hl_signature;
+
+/* A parameter's value at launch. A scalar is held as a constant's bits are. */
+typedef struct hl_argument {
+    int64_t scalar;
+    void *data;
+    int64_t shape[HAUL_MAX_RANK], strides[HAUL_MAX_RANK];
+} hl_argument;
+
+/* Computes every step from one argument for each parameter. It allocates nothing unless it fails, as on a division by zero. */
+haul_status hl_signature_evaluate(const hl_signature *signature, const hl_argument *arguments, int64_t *out_steps,
+                                  haul_diag **out_diag);
+
+#endif

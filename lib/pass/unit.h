@@ -1,0 +1,27 @@
+/* A kernel on its way to one chip, and what the passes learn of it. */
+#ifndef HL_PASS_UNIT_H
+#define HL_PASS_UNIT_H
+
+#include "haul/compile.h"
+#include "ir/signature.h"
+#include "target/target.h"
+
+typedef struct hl_unit {
+    haul_kernel *k; /* the unit's own copy, whose arena also holds the rest */
+    const hl_target *target;
+    haul_compile_options options;
+    hl_signature signature;
+    HL_LIST(haul_note) notes;
+    hl_arena scratch; /* emptied after each pass */
+    hl_escape escape;
+} hl_unit;
+
+/* Runs every pass on a copy of `kernel`. Release the unit whether or not this fails, and do not move it. */
+haul_status hl_unit_run(hl_unit *unit, const haul_kernel *kernel, const hl_target *target, const haul_compile_options *options,
+                        haul_diag **out_diag);
+void hl_unit_release(hl_unit *unit);
+
+/* Adds a line to the report. `note` gives the fields other than the position and the message. */
+void hl_note(hl_unit *unit, hl_loc loc, haul_note note, const char *format, ...) HL_PRINTF(4, 5);
+
+#endif

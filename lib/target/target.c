@@ -1,0 +1,91 @@
+#include "target/target.h"
+
+#include "base/diag.h"
+#include "base/text.h"
+
+#include <string.h>
+
+#define NVIDIA(name, engines, shared, cluster) \
+    {name, HAUL_VENDOR_NVIDIA, HAUL_ENGINE_REGISTERS | (engines), 32, 1024, shared, cluster}
+#define AMD(name, engines, wave, shared) {name, HAUL_VENDOR_AMD, HAUL_ENGINE_REGISTERS | (engines), wave, 1024, shared, 1}
+
+enum {
+    TURING = HL_HAS_NAMED_BARRIERS | HL_HAS_PRINT | HL_HAS_GROUPS,
+    AMPERE = TURING | HL_HAS_MBARRIER,
+    HOPPER = AMPERE | HL_HAS_BULK | HL_HAS_CLUSTERS,
+    RDNA2 = HL_HAS_LDS_DMA | HL_COUNTS_LOADS,
+    CDNA = RDNA2 | HL_COUNTS_STORES,
+    TMA = HAUL_ENGINE_CP_ASYNC | HAUL_ENGINE_BULK | HAUL_ENGINE_TENSOR,
+    CP_SIZES = 1 << 4 | 1 << 8 | 1 << 16,
+    DMA_SIZES = 1 << 1 | 1 << 2 | 1 << 4
+};
+
+/* NVIDIA's rows ascend, which nearest_nvidia relies on. */
+static const hl_target targets[] = {
+    {NVIDIA("sm_75", 0, 65536, 1), TURING, 75, 63, 0, HL_MATRIX_MMA_K8},
+    {NVIDIA("sm_80", HAUL_ENGINE_CP_ASYNC, 166912, 1), AMPERE, 80, 70, CP_SIZES, HL_MATRIX_MMA_K16},
+    {NVIDIA("sm_86", HAUL_ENGINE_CP_ASYNC, 101376, 1), AMPERE, 86, 71, CP_SIZES, HL_MATRIX_MMA_K16},
+    {NVIDIA("sm_89", HAUL_ENGINE_CP_ASYNC, 101376, 1), AMPERE, 89, 78, CP_SIZES, HL_MATRIX_MMA_K16},
+    {NVIDIA("sm_90", TMA, 232448, 8), HOPPER | HL_HAS_WGMMA, 90, 78, CP_SIZES, HL_MATRIX_MMA_K16},
+    {NVIDIA("sm_100", TMA, 232448, 8), HOPPER | HL_PREFERS_CTA_LOADS, 100, 86, CP_SIZES, HL_MATRIX_MMA_K16},
+    {NVIDIA("sm_120", TMA, 101376, 8), HOPPER | HL_PREFERS_CTA_LOADS, 120, 87, CP_SIZES, HL_MATRIX_MMA_K16},
+    {AMD("gfx90a", HAUL_ENGINE_LDS_DMA, 64, 65536), CDNA, 9, 0, DMA_SIZES, HL_MATRIX_MFMA_K16},
+    {AMD("gfx942", HAUL_ENGINE_LDS_DMA, 64, 65536), CDNA, 9, 0, DMA_SIZES, HL_MATRIX_MFMA_K16},
+    {AMD("gfx950", HAUL_ENGINE_LDS_DMA, 64, 163840), CDNA, 9, 0, DMA_SIZES | 1 << 12 | 1 << 16, HL_MATRIX_MFMA_K32},
+    {AMD("gfx1030", HAUL_ENGINE_LDS_DMA, 32, 65536), RDNA2, 10, 0, DMA_SIZES, HL_MATRIX_NONE},
+    {AMD("gfx1100", 0, 32, 65536), 0, 11, 0, 0, HL_MATRIX_WMMA_RDNA3},
+    {AMD("gfx1201", 0, 32, 65536), 0, 12, 0, 0, HL_MATRIX_WMMA_RDNA4},
+    {AMD("gfx1250", HAUL_ENGINE_LDS_ASYNC, 32, 327680), 0, 12, 0, 1 << 1 | CP_SIZES, HL_MATRIX_WMMA_K32},
+};
+
+uint32_t haul_target_count(void) { return HL_COUNT(targets); }
+const haul_target *haul_target_at(uint32_t index) { return index < HL_COUNT(targets) ? &targets[index].info : NULL; }
+
+/* The newest row that is no newer than the chip "sm_N", "sm_Na" or "sm_Nf". */
+static const hl_target *nearest_nvidia(const char *name) {
+    if (strncmp(name, "sm_", 3) != 0) return NULL;
+    size_t digits = strspn(name + 3, "0123456789");
+    const char *suffix = name + 3 + digits;
+    if (digits < 2 || digits > 3 || (*suffix && strcmp(suffix, "a") != 0 && strcmp(suffix, "f") != 0)) return NULL;
+    uint32_t generation = 0;
+    for (const char *digit = name + 3; digit < suffix; digit++) generation = 10 * generation + (uint32_t)(*digit - '0');
+    const hl_target *found = NULL;
+    for (size_t i = 0; i < HL_COUNT(targets); i++)
+        if (targets[i].info.vendor == HAUL_VENDOR_NVIDIA && targets[i].generation <= generation) found = &targets[i];
+    return found;
+}
+
+haul_status haul_target_find(const char *name, const haul_target **out_target, haul_diag **out_diag) {
+    if (!name || !out_target) return hl_fail(out_diag, HAUL_ERROR_ARGUMENT, "the target's name or out_target is NULL");
+    const hl_target *found = nearest_nvidia(name);
+    size_t length = strcspn(name, ":");
+    for (size_t i = 0; !found && i < HL_COUNT(targets); i++)
+        if (strlen(targets[i].info.name) == length && strncmp(targets[i].info.name, name, length) == 0) found = &targets[i];
+    *out_target = found ? &found->info : NULL;
+    if (found) return HAUL_OK;
+
+    hl_text known = {0};
+    for (size_t i = 0; i < HL_COUNT(targets); i++) hl_text_format(&known, "%s%s", i ? ", " : "", targets[i].info.name);
+    haul_status status = known.failed ? hl_fail_memory(out_diag)
+                                      : hl_fail(out_diag, HAUL_ERROR_UNSUPPORTED, "no target is called '%s'; the targets are %s",
+                                                name, known.data);
+    hl_text_release(&known);
+    return status;
+}
+
+bool hl_target_runs(const hl_target *device, const hl_target *code) {
+    if (device->info.vendor != code->info.vendor) return false;
+    return device->info.vendor == HAUL_VENDOR_NVIDIA ? code->generation <= device->generation : code == device;
+}
+
+const char *haul_engine_name(haul_engine engine) {
+    switch (engine) {
+    case HAUL_ENGINE_REGISTERS: return "registers";
+    case HAUL_ENGINE_CP_ASYNC: return "cp.async";
+    case HAUL_ENGINE_BULK: return "bulk";
+    case HAUL_ENGINE_TENSOR: return "tensor";
+    case HAUL_ENGINE_LDS_DMA: return "LDS DMA";
+    case HAUL_ENGINE_LDS_ASYNC: return "async LDS";
+    default: return "no engine";
+    }
+}

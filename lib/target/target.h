@@ -1,0 +1,54 @@
+/* Chips as data. Passes and lowerings ask a row what the chip has, and never compare names. */
+#ifndef HL_TARGET_TARGET_H
+#define HL_TARGET_TARGET_H
+
+#include "base/memory.h"
+#include "haul/target.h"
+
+enum {
+    HL_HAS_NAMED_BARRIERS = 1 << 0,
+    HL_HAS_MBARRIER = 1 << 1,
+    HL_HAS_BULK = 1 << 2, /* with it come byte counts on mbarriers, try_wait, elect and the proxy fences */
+    HL_HAS_CLUSTERS = 1 << 3,
+    HL_HAS_LDS_DMA = 1 << 4,
+    HL_HAS_PRINT = 1 << 5,
+    HL_HAS_GROUPS = 1 << 6,        /* waits count committed groups; elsewhere they count instructions */
+    HL_PREFERS_CTA_LOADS = 1 << 7, /* bulk loads name shared::cta unless they multicast */
+    HL_COUNTS_LOADS = 1 << 8,      /* ordinary global loads share the copies' counter, in order */
+    HL_COUNTS_STORES = 1 << 9,     /* so do ordinary stores */
+    HL_HAS_WGMMA = 1 << 10         /* with it comes setmaxnreg; both need the chip's own "a" target */
+};
+
+typedef enum hl_matrix_unit {
+    HL_MATRIX_NONE,
+    HL_MATRIX_MMA_K8,  /* mma.sync m16n8k8, f16 only */
+    HL_MATRIX_MMA_K16, /* mma.sync m16n8k16 */
+    HL_MATRIX_MFMA_K16,
+    HL_MATRIX_MFMA_K32,
+    HL_MATRIX_WMMA_RDNA3,
+    HL_MATRIX_WMMA_RDNA4,
+    HL_MATRIX_WMMA_K32
+} hl_matrix_unit;
+
+typedef struct hl_target {
+    haul_target info;
+    uint32_t features;
+    uint32_t generation; /* the number in sm_N, or AMD's major version */
+    uint32_t ptx;        /* the lowest PTX version that names the chip, times ten */
+    uint32_t copy_sizes; /* bit n: a thread's asynchronous copy can move n bytes */
+    hl_matrix_unit matrix;
+} hl_target;
+
+/* The largest count that a wait instruction holds, on every chip. */
+enum { HL_MAX_WAIT_COUNT = 63 };
+
+static inline const hl_target *hl_target_of(const haul_target *info) { return (const hl_target *)info; }
+static inline bool hl_target_has(const hl_target *target, uint32_t features) { return (target->features & features) == features; }
+static inline bool hl_target_copies(const hl_target *target, uint32_t bytes) {
+    return bytes < 32 && target->copy_sizes >> bytes & 1;
+}
+
+/* Whether a device whose own target is `device` runs code compiled for `code`. */
+bool hl_target_runs(const hl_target *device, const hl_target *code);
+
+#endif

@@ -1,0 +1,38 @@
+# Each AREA/test_NAME.c is a Check suite and becomes the program and the test AREA_NAME. The other C files of its folder, and
+# those of support/, are there for it to use. A folder that needs more says so in its own tests.cmake.
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(CHECK REQUIRED IMPORTED_TARGET check)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+add_library(haul_test_support STATIC ${support_sources})
+target_include_directories(haul_test_support PUBLIC .)
+target_compile_definitions(haul_test_support PUBLIC HAUL_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+                                                    HAUL_BINARY_DIR="${PROJECT_BINARY_DIR}" HAUL_LLVM_TOOLS="${LLVM22_TOOLS_DIR}")
+target_link_libraries(haul_test_support PUBLIC haul_internal PkgConfig::CHECK)
+
+file(GLOB suites CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */test_*.c)
+foreach(suite ${suites})
+  string(REGEX MATCH "^[^/]+" area "${suite}")
+  string(REGEX REPLACE "/test_(.*)\\.c$" "_\\1" name "${suite}")
+  if(NOT TARGET ${area}_helpers)
+    file(GLOB helpers CONFIGURE_DEPENDS ${area}/*.c)
+    list(FILTER helpers EXCLUDE REGEX "/test_[^/]*$")
+    if(helpers)
+      add_library(${area}_helpers STATIC ${helpers})
+      target_link_libraries(${area}_helpers PUBLIC haul_test_support)
+    else()
+      add_library(${area}_helpers INTERFACE)
+      target_link_libraries(${area}_helpers INTERFACE haul_test_support)
+    endif()
+  endif()
+  add_executable(${name} ${suite})
+  target_link_libraries(${name} PRIVATE ${area}_helpers)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900)
+endforeach()
+
+file(GLOB extras CONFIGURE_DEPENDS */tests.cmake)
+foreach(extra ${extras})
+  include(${extra})
+endforeach()

@@ -1,0 +1,59 @@
+#include "support/suite.h"
+
+#include <math.h>
+
+START_TEST(names_round_trip) {
+    for (haul_type scalar = HAUL_BOOL; scalar <= HAUL_F8E5M2; scalar++)
+        ck_assert_uint_eq(haul_type_from_name(haul_type_name(scalar)), scalar);
+    ck_assert_uint_eq(haul_type_from_name("bf16x8"), haul_type_vector(HAUL_BF16, 8));
+    ck_assert_uint_eq(haul_type_size(haul_type_from_name("f32x3")), 12);
+    const char *wrong[] = {"", "f32x", "f32x1", "f32x17", "f32x04", "tokenx2", "float", NULL};
+    for (int i = 0; i < COUNT_OF(wrong); i++) ck_assert_uint_eq(haul_type_from_name(wrong[i]), HAUL_VOID);
+}
+END_TEST
+
+START_TEST(every_small_float_survives_a_round_trip) {
+    const haul_type types[] = {HAUL_F16, HAUL_BF16, HAUL_F8E4M3, HAUL_F8E5M2};
+    int wrong = 0;
+    for (int t = 0; t < COUNT_OF(types); t++)
+        for (uint64_t bits = 0; bits >> 8 * haul_type_size(types[t]) == 0; bits++) {
+            double value = haul_float_from_bits(types[t], bits);
+            wrong += isfinite(value) && haul_float_to_bits(types[t], value) != bits;
+        }
+    ck_assert_int_eq(wrong, 0);
+}
+END_TEST
+
+START_TEST(rounding_is_to_nearest_even) {
+    ck_assert_uint_eq(haul_float_to_bits(HAUL_F16, 2049), 0x6800);
+    ck_assert_uint_eq(haul_float_to_bits(HAUL_F16, 2051), 0x6802);
+    ck_assert_uint_eq(haul_float_to_bits(HAUL_F16, 65519), 0x7bff);
+    ck_assert_uint_eq(haul_float_to_bits(HAUL_F16, 65520), 0x7c00);
+    ck_assert_uint_eq(haul_float_to_bits(HAUL_F16, -0x1p-25), 0x8000);
+    ck_assert_uint_eq(haul_float_to_bits(HAUL_BF16, 1), 0x3f80);
+    ck_assert_uint_eq(haul_float_to_bits(HAUL_F32, 0.1), 0x3dcccccd);
+    ck_assert_double_eq(haul_float_from_bits(HAUL_F8E4M3, haul_float_to_bits(HAUL_F8E4M3, 1e9)), 448);
+    ck_assert_double_eq(haul_float_from_bits(HAUL_F8E5M2, haul_float_to_bits(HAUL_F8E5M2, -INFINITY)), -57344);
+    ck_assert_double_nan(haul_float_from_bits(HAUL_F8E4M3, haul_float_to_bits(HAUL_F8E4M3, NAN)));
+}
+END_TEST
+
+START_TEST(a_chip_finds_its_target) {
+    const char *pairs[][2] = {
+        {"sm_87", "sm_86"}, {"sm_90a", "sm_90"}, {"sm_103", "sm_100"}, {"gfx942:sramecc+:xnack-", "gfx942"}};
+    const haul_target *target;
+    for (int i = 0; i < COUNT_OF(pairs); i++) {
+        ASSERT_OK(haul_target_find(pairs[i][0], &target, &diag));
+        ck_assert_str_eq(target->name, pairs[i][1]);
+    }
+    ASSERT_FAILS(haul_target_find("sm_70", &target, &diag), HAUL_ERROR_UNSUPPORTED, "the targets are sm_75, ");
+    ASSERT_FAILS(haul_target_find("gfx94", &target, &diag), HAUL_ERROR_UNSUPPORTED, "no target is called 'gfx94'");
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_test(tests, names_round_trip);
+    tcase_add_test(tests, every_small_float_survives_a_round_trip);
+    tcase_add_test(tests, rounding_is_to_nearest_even);
+    tcase_add_test(tests, a_chip_finds_its_target);
+}
