@@ -44,7 +44,10 @@ set_target_properties(haul PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 add_library(haul_internal STATIC EXCLUDE_FROM_ALL)
 target_link_libraries(haul_internal PUBLIC haul_objects)
 
+add_subdirectory(kernels)
+
 if(HAUL_BUILD_TESTS)
   enable_testing()
+  add_subdirectory(bench)
   add_subdirectory(tests)
 endif()

@@ -8,7 +8,7 @@ add_library(haul_test_support STATIC ${support_sources})
 target_include_directories(haul_test_support PUBLIC .)
 target_compile_definitions(haul_test_support PUBLIC HAUL_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                                                     HAUL_BINARY_DIR="${PROJECT_BINARY_DIR}" HAUL_LLVM_TOOLS="${LLVM22_TOOLS_DIR}")
-target_link_libraries(haul_test_support PUBLIC haul_internal PkgConfig::CHECK)
+target_link_libraries(haul_test_support PUBLIC haul_kernels haul_internal PkgConfig::CHECK)
 
 file(GLOB suites CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */test_*.c)
 foreach(suite ${suites})
@@ -30,6 +30,10 @@ foreach(suite ${suites})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900)
+  # The tests labelled `device` use a GPU where there is one. `./dev simulate` and the bundle run them.
+  if(area MATCHES "^(device|conformance)$")
+    set_tests_properties(${name} PROPERTIES LABELS device)
+  endif()
 endforeach()
 
 file(GLOB extras CONFIGURE_DEPENDS */tests.cmake)

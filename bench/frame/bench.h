@@ -1,0 +1,58 @@
+/* The frame of the benchmarks. Each bench/NAME.c is linked into haul-bench, and needs nothing but a BENCHMARK:
+ *
+ *     BENCHMARK(name) {
+ *         bench_side sides[] = {{"haul", time_haul, &context}, {"peer", time_peer, &context}};
+ *         bench_interleave(sides, 2, 15);
+ *         bench_compare("name.vs_peer", &sides[0], &sides[1]);
+ *     }
+ */
+#ifndef BENCH_FRAME_BENCH_H
+#define BENCH_FRAME_BENCH_H
+
+#include "kernels.h"
+
+#define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
+#define BENCH_FORMAT(index) __attribute__((format(printf, index, (index) + 1)))
+
+#define BENCHMARK(name)                                                                               \
+    static void bench_##name(void);                                                                   \
+    __attribute__((constructor)) static void enrol_##name(void) { bench_enrol(#name, bench_##name); } \
+    static void bench_##name(void)
+
+void bench_enrol(const char *name, void (*run)(void));
+
+/* Under --smoke, which the tests use, nothing is recorded: run every path, on the smallest sizes. */
+bool bench_is_smoke(void);
+
+/* Prints a row of the table and puts its figure in bench.json. The rest says what the figure came from. */
+BENCH_FORMAT(3) void bench_record(const char *name, double figure, const char *format, ...);
+/* Prints a row that says why a figure is missing. */
+BENCH_FORMAT(2) void bench_unmeasured(const char *name, const char *format, ...);
+/* Ends the benchmark, and makes the run fail once the others are done. */
+BENCH_FORMAT(1) _Noreturn void bench_fail(const char *format, ...);
+
+/* Fails unless a call succeeds. The call takes `&diag` last. */
+#define BENCH_OK(call)                                                            \
+    do {                                                                          \
+        haul_diag *diag = NULL;                                                   \
+        if ((call) != HAUL_OK) bench_fail("%s: %s", #call, haul_diag_text(diag)); \
+    } while (0)
+
+/* Clocks, in seconds. Time work on one thread by its CPU time, which other processes disturb least. */
+double bench_wall_time(void);
+double bench_thread_time(void);
+
+/* One of the things that a benchmark compares. */
+typedef struct bench_side {
+    const char *name;
+    double (*time)(void *context); /* does the work once, and returns the seconds that it took */
+    void *context;
+    double median; /* set by bench_interleave */
+} bench_side;
+
+/* Runs the sides in turn, starting each round from the next one: a round to warm up, then `rounds` more. */
+void bench_interleave(bench_side *sides, int count, int rounds);
+/* Records the peer's time divided by haul's. */
+void bench_compare(const char *name, const bench_side *haul, const bench_side *peer);
+
+#endif

@@ -1,0 +1,121 @@
+/* The reference kernels, each beside the host code that says what it must compute. The command, the benchmarks and the tests
+ * reach them through this registry, so a new kernel is one file, declared here and listed in registry.c. */
+#ifndef KERNELS_KERNELS_H
+#define KERNELS_KERNELS_H
+
+#include "haul/haul.h"
+
+#include <stdbool.h>
+
+enum { REF_MAX_SETTINGS = 16, REF_MAX_ARGUMENTS = 4, REF_MESSAGE_SIZE = 512 };
+
+typedef struct ref_kernel ref_kernel;
+
+/* A kernel, with a value for everything that `-D` can set. */
+typedef struct ref_problem {
+    const ref_kernel *kernel;
+    haul_type dtype;                  /* of every argument */
+    int64_t values[REF_MAX_SETTINGS]; /* in the order of the kernel's settings */
+} ref_problem;
+
+/* An integer that `-D name=value` sets: a size of the problem, or a choice of how to build the kernel. */
+typedef struct ref_setting {
+    const char *name;
+    int64_t usual; /* the default */
+    int64_t small; /* for the least problem that has several blocks, wraps its ring and ends ragged */
+    int64_t least, most;
+    const char *meaning;
+} ref_setting;
+
+/* A row-major array with no gaps. */
+typedef struct ref_argument {
+    const char *name;
+    haul_access access; /* HAUL_READ or HAUL_WRITE */
+    uint32_t rank;
+    uint32_t extents[HAUL_MAX_RANK]; /* the setting that gives each */
+} ref_argument;
+
+#define REF_DTYPE(type) (1U << (type))
+#define REF_ANY_DTYPE (REF_DTYPE(HAUL_F8E5M2 + 1) - REF_DTYPE(HAUL_BOOL))
+
+struct ref_kernel {
+    const char *name, *summary;
+    ref_setting settings[REF_MAX_SETTINGS + 1];    /* up to one with no name; every kernel has "stages" */
+    ref_argument arguments[REF_MAX_ARGUMENTS + 1]; /* likewise, in the order of the kernel's parameters */
+    haul_type dtype;                               /* the default */
+    uint32_t dtypes;                               /* those it takes, as REF_DTYPE bits */
+    haul_engine engines;                           /* those a chip needs to run it */
+    /* Adds the parameters, the grid and the body to a new builder. */
+    void (*build)(haul_builder *b, const ref_problem *problem, const haul_target *target);
+    /* Computes the written arrays from the others, on the host. */
+    void (*reference)(const ref_problem *problem, void *const *arrays);
+    /* The error allowed, as a part of max(1, |expected|). NULL asks for the same bits. */
+    double (*tolerance)(const ref_problem *problem);
+};
+
+extern const ref_kernel ref_stream, ref_bulk_stream;
+
+/* registry.c */
+
+uint32_t ref_kernel_count(void);
+/* NULL past the last one, and for a name that none has. */
+const ref_kernel *ref_kernel_at(uint32_t index);
+const ref_kernel *ref_kernel_find(const char *name);
+bool ref_kernel_suits(const ref_kernel *kernel, const haul_target *target);
+uint32_t ref_argument_count(const ref_kernel *kernel);
+
+ref_problem ref_problem_usual(const ref_kernel *kernel);
+ref_problem ref_problem_small(const ref_kernel *kernel);
+/* Where a setting's value is kept, or NULL if the kernel has no such setting. */
+int64_t *ref_value(ref_problem *problem, const char *name);
+/* Applies "name=value". On failure it says why in `out_message`, which holds REF_MESSAGE_SIZE bytes. */
+bool ref_define(ref_problem *problem, const char *definition, char *out_message);
+
+/* An argument's shape from the sizes. Returns its number of elements, or -1 if no memory could hold that many. */
+int64_t ref_shape(const ref_problem *problem, uint32_t argument, int64_t *out_shape);
+/* The sizes and dtype from an argument's array, with a message as above. Check several arrays against each other by comparing
+ * each with ref_shape afterwards. */
+bool ref_adopt(ref_problem *problem, uint32_t argument, haul_type dtype, uint32_t rank, const int64_t *shape, char *out_message);
+
+/* data.c */
+
+/* One element of a host array, of any scalar type. */
+double ref_get(haul_type type, const void *array, int64_t index);
+/* The same for a float type only, rounding to nearest even. */
+void ref_put(haul_type type, void *array, int64_t index, double value);
+/* Fills an array from `seed`: floats between -1 and 1, and any other type over its whole range. */
+void ref_randomize(haul_type type, void *array, int64_t count, uint64_t seed);
+
+/* A problem's arrays on the host. */
+typedef struct ref_data {
+    ref_problem problem;
+    /* Random inputs. In each output every bit is the opposite of the expected one, or it is NaN, so no element is right by
+     * chance. They are aligned to 256 bytes, and serve the CPU device as they are. */
+    void *arrays[REF_MAX_ARGUMENTS];
+    void *expected[REF_MAX_ARGUMENTS]; /* NULL for an input */
+    size_t bytes[REF_MAX_ARGUMENTS];
+} ref_data;
+
+/* False if memory ran out. Either way, release it. */
+bool ref_data_create(ref_data *data, const ref_problem *problem, uint64_t seed);
+/* Spoils the outputs again, for another run. */
+void ref_data_reset(ref_data *data);
+/* Whether the outputs are right; if not, a message as above gives the first wrong element and their number. */
+bool ref_data_check(const ref_data *data, char *out_message);
+void ref_data_release(ref_data *data);
+
+/* The reference of every kernel that computes y = x. */
+void ref_copy(const ref_problem *problem, void *const *arrays);
+
+/* run.c */
+
+haul_status ref_build(const ref_problem *problem, const haul_target *target, haul_kernel **out_kernel, haul_diag **out_diag);
+/* Builds and compiles. */
+haul_status ref_compile(const ref_problem *problem, const char *target, const haul_compile_options *options,
+                        haul_program **out_program, haul_diag **out_diag);
+/* Sets every view of a launch, from each argument's device address. */
+void ref_bind(const ref_problem *problem, haul_launch *launch, void *const *addresses);
+/* Copies the arrays to the device, runs a launch of the problem's kernel on them, and brings the outputs back. */
+haul_status ref_run(ref_data *data, haul_device *device, haul_launch *launch, haul_diag **out_diag);
+
+#endif

@@ -1,0 +1,128 @@
+/* The list of reference kernels, and the way between their settings and their arguments' shapes. */
+#include "kernels.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const ref_kernel *const kernels[] = {&ref_stream, &ref_bulk_stream};
+
+uint32_t ref_kernel_count(void) { return sizeof kernels / sizeof kernels[0]; }
+const ref_kernel *ref_kernel_at(uint32_t index) { return index < ref_kernel_count() ? kernels[index] : NULL; }
+
+const ref_kernel *ref_kernel_find(const char *name) {
+    for (uint32_t i = 0; i < ref_kernel_count(); i++)
+        if (strcmp(kernels[i]->name, name) == 0) return kernels[i];
+    return NULL;
+}
+
+bool ref_kernel_suits(const ref_kernel *kernel, const haul_target *target) { return !(kernel->engines & ~target->engines); }
+
+uint32_t ref_argument_count(const ref_kernel *kernel) {
+    uint32_t count = 0;
+    while (kernel->arguments[count].name) count++;
+    return count;
+}
+
+ref_problem ref_problem_usual(const ref_kernel *kernel) {
+    ref_problem problem = {.kernel = kernel, .dtype = kernel->dtype};
+    for (int i = 0; kernel->settings[i].name; i++) problem.values[i] = kernel->settings[i].usual;
+    return problem;
+}
+
+ref_problem ref_problem_small(const ref_kernel *kernel) {
+    ref_problem problem = {.kernel = kernel, .dtype = kernel->dtype};
+    for (int i = 0; kernel->settings[i].name; i++) problem.values[i] = kernel->settings[i].small;
+    return problem;
+}
+
+static int find_setting(const ref_kernel *kernel, const char *name, size_t length) {
+    for (int i = 0; kernel->settings[i].name; i++)
+        if (strlen(kernel->settings[i].name) == length && strncmp(kernel->settings[i].name, name, length) == 0) return i;
+    return -1;
+}
+
+int64_t *ref_value(ref_problem *problem, const char *name) {
+    int index = find_setting(problem->kernel, name, strlen(name));
+    return index < 0 ? NULL : &problem->values[index];
+}
+
+/* Adds to a message, and returns false for its caller to pass on. */
+__attribute__((format(printf, 2, 3))) static bool complain(char *message, const char *format, ...) {
+    size_t used = strlen(message);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message + used, REF_MESSAGE_SIZE - used, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+static bool set_dtype(ref_problem *problem, const char *name, char *message) {
+    const ref_kernel *kernel = problem->kernel;
+    for (haul_type type = HAUL_BOOL; type <= HAUL_F8E5M2; type++) {
+        if (!(kernel->dtypes & REF_DTYPE(type)) || strcmp(name, haul_type_name(type)) != 0) continue;
+        problem->dtype = type;
+        return true;
+    }
+    complain(message, "%s cannot have the dtype '%.80s'; it takes", kernel->name, name);
+    for (haul_type type = HAUL_BOOL; type <= HAUL_F8E5M2; type++)
+        if (kernel->dtypes & REF_DTYPE(type)) complain(message, " %s", haul_type_name(type));
+    return false;
+}
+
+static bool set_value(ref_problem *problem, uint32_t index, int64_t value, char *message) {
+    const ref_setting *setting = &problem->kernel->settings[index];
+    if (value < setting->least || value > setting->most)
+        return complain(message, "%s is %" PRId64 ", but %s takes %" PRId64 " to %" PRId64, setting->name, value,
+                        problem->kernel->name, setting->least, setting->most);
+    problem->values[index] = value;
+    return true;
+}
+
+bool ref_define(ref_problem *problem, const char *definition, char *out_message) {
+    const ref_kernel *kernel = problem->kernel;
+    const char *equals = strchr(definition, '=');
+    out_message[0] = 0;
+    if (!equals) return complain(out_message, "'%.80s' has no value; write name=value", definition);
+    if (strncmp(definition, "dtype=", strlen("dtype=")) == 0) return set_dtype(problem, equals + 1, out_message);
+
+    int index = find_setting(kernel, definition, (size_t)(equals - definition));
+    if (index < 0) {
+        complain(out_message, "'%.80s' names no setting of %s; it has", definition, kernel->name);
+        for (const ref_setting *setting = kernel->settings; setting->name; setting++)
+            complain(out_message, " %s,", setting->name);
+        return complain(out_message, " dtype");
+    }
+    char *end = NULL;
+    errno = 0;
+    int64_t value = strtoll(equals + 1, &end, 10);
+    if (errno || end == equals + 1 || *end)
+        return complain(out_message, "%s must be a whole number of 64 bits, not '%.80s'", kernel->settings[index].name,
+                        equals + 1);
+    return set_value(problem, (uint32_t)index, value, out_message);
+}
+
+int64_t ref_shape(const ref_problem *problem, uint32_t argument, int64_t *out_shape) {
+    const ref_argument *array = &problem->kernel->arguments[argument];
+    int64_t size = haul_type_size(problem->dtype), bytes = size;
+    bool overflows = false;
+    for (uint32_t dim = 0; dim < array->rank; dim++) {
+        out_shape[dim] = problem->values[array->extents[dim]];
+        overflows |= __builtin_mul_overflow(bytes, out_shape[dim], &bytes);
+    }
+    return overflows ? -1 : bytes / size;
+}
+
+bool ref_adopt(ref_problem *problem, uint32_t argument, haul_type dtype, uint32_t rank, const int64_t *shape, char *out_message) {
+    const ref_argument *array = &problem->kernel->arguments[argument];
+    out_message[0] = 0;
+    if (rank != array->rank)
+        return complain(out_message, "the array has rank %u, but %s of %s has rank %u", rank, array->name, problem->kernel->name,
+                        array->rank);
+    for (uint32_t dim = 0; dim < rank; dim++)
+        if (!set_value(problem, array->extents[dim], shape[dim], out_message)) return false;
+    return set_dtype(problem, haul_type_name(dtype), out_message);
+}
