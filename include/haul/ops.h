@@ -1,7 +1,7 @@
 /* Values and the arithmetic on them.
  *
- * Operands of one op have one type, after three conveniences: a constant takes the other operand's type if it fits, a narrower
- * integer is widened if that keeps every value, and a scalar is repeated across a vector. Vectors work lane by lane.
+ * Operands of one op have one type, after three conveniences: an i32 or float constant takes the other operand's type if it fits,
+ * a narrower integer is widened if that keeps every value, and a scalar is repeated across a vector. Vectors work lane by lane.
  * Integers wrap. Floats follow IEEE 754, round to nearest even, keep subnormals, and are never fused or reassociated. */
 #ifndef HAUL_OPS_H
 #define HAUL_OPS_H

@@ -80,7 +80,9 @@ enum {
     /* The user did not write it: a pass did. */
     HL_MARK_PLACED = 1 << 3,
     /* A signed add, subtract or multiply that cannot overflow; a shift whose count is below the width. */
-    HL_MARK_IN_RANGE = 1 << 4
+    HL_MARK_IN_RANGE = 1 << 4,
+    /* While a kernel is built: an op has used this parameter or array, so nothing more can be stated of it. */
+    HL_MARK_USED = 1 << 5
 };
 
 struct haul_value {
@@ -121,6 +123,7 @@ struct haul_kernel {
     hl_op *token_none;
     hl_op **constants; /* an open hash table, so that equal constants are one op */
     uint32_t constant_count, constant_capacity;
+    const hl_op *blamed; /* by hl_reject */
 };
 
 /* NULL when memory runs out. Its arena throws through `escape`. */
@@ -129,7 +132,7 @@ haul_kernel *hl_kernel_create(hl_escape *escape);
 void hl_kernel_copy(haul_kernel *to, const haul_kernel *from);
 static inline uint32_t hl_block_threads(const haul_kernel *k) { return k->block[0] * k->block[1] * k->block[2]; }
 
-/* An op that lies in no region yet. */
+/* An op that lies in no region yet. With NULL `args`, the caller fills them in. */
 hl_op *hl_op_create(haul_kernel *k, hl_opcode code, haul_type type, uint32_t argc, hl_op *const *args);
 /* `before` is NULL for the region's end. */
 void hl_op_insert(hl_region *region, hl_op *before, hl_op *op);
@@ -165,11 +168,15 @@ hl_op *hl_walk_next(const hl_op *op, const hl_region *within);
 #define HL_EACH(op, region) for (hl_op *op = (region)->first; op; op = op->next)
 #define HL_WALK(op, region) for (hl_op *op = (region)->first; op; op = hl_walk_next(op, region))
 
+/* Whether a launch can compute the value on the host. `culprit` gets the op that prevents it. */
+bool hl_is_launch_value(const hl_op *op, hl_arena *scratch, const hl_op **out_culprit);
+
 /* For messages, in the kernel's arena: "'x'" or "the add of line 7"; and "line 7", or "other.c:7" if that is not `from`'s file.
  */
 const char *hl_describe(const hl_op *op);
 const char *hl_describe_loc(haul_kernel *k, hl_loc loc, hl_loc from);
 /* Throws "<op's name>: <message>" at the op's line. */
 _Noreturn void hl_reject(const hl_op *op, haul_status status, const char *format, ...) HL_PRINTF(3, 4);
+#define HL_WRONG(op, ...) hl_reject(op, HAUL_ERROR_KERNEL, __VA_ARGS__)
 
 #endif

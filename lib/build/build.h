@@ -1,0 +1,53 @@
+/* The builder's inside, for the files that implement its public functions and for the parser. */
+#ifndef HL_BUILD_BUILD_H
+#define HL_BUILD_BUILD_H
+
+#include "ir/emit.h"
+
+struct haul_builder {
+    hl_escape escape; /* its diag is the first error */
+    hl_emitter e;
+    HL_LIST(const char *) files;
+    bool has_grid;
+    hl_arena scratch;
+};
+
+/* Begins each public function: returns `failed` if the builder has an error, or when the rest of the function throws one. */
+#define HL_ENTER(b, failed)                          \
+    do {                                             \
+        if (!(b) || (b)->escape.diag) return failed; \
+        if (setjmp((b)->escape.jump)) return failed; \
+    } while (0)
+
+/* Any op that the text form writes as a call, and `at`. */
+typedef struct hl_call {
+    hl_opcode code;
+    haul_type type; /* if the table says GIVEN */
+    uint32_t argc;  /* operands that have a default may be NULL, or left off the end */
+    hl_op *const *args;
+    int64_t attr[HL_MAX_ATTRS];
+    const char *text[2];
+} hl_call;
+
+/* Converts the operands, checks the op, folds it if they are constant, and adds it. Like a public function it does not throw: it
+ * returns NULL once the builder has an error. An op with no result is returned too. */
+hl_op *hl_build(haul_builder *b, const hl_call *call);
+
+/* The rest throw, and so belong after HL_ENTER. */
+hl_op *hl_build_entered(haul_builder *b, const hl_call *call);
+_Noreturn void hl_build_fail(haul_builder *b, haul_status status, const char *format, ...) HL_PRINTF(3, 4);
+/* Checks that `value`, the argument that `caller` knows as `role`, is this builder's and still in scope. */
+void hl_build_check_value(haul_builder *b, const char *caller, const char *role, const hl_op *value);
+/* Checks that a name is an identifier, and copies it. */
+const char *hl_build_name(haul_builder *b, const char *caller, const char *name);
+/* Adds a parameter. */
+hl_op *hl_build_param(haul_builder *b, const char *caller, const char *name, haul_param_kind kind, haul_type type, uint32_t rank,
+                      haul_access access);
+/* Brings an op's operands to the types that it needs, where one of the builder's conveniences applies. */
+void hl_build_convert_operands(haul_builder *b, hl_op *op);
+
+/* A call of hl_build: BUILD(HL_ADD, OPERANDS(x, y)), with further fields of hl_call by name. */
+#define BUILD(...) hl_build(b, &(hl_call){.code = __VA_ARGS__})
+#define OPERANDS(...) .argc = sizeof((hl_op *[]){__VA_ARGS__}) / sizeof(hl_op *), .args = ((hl_op *[]){__VA_ARGS__})
+
+#endif

@@ -1,0 +1,47 @@
+/* The rules that make one op valid. The builder applies them to each call, and the verifier to each op. They throw. */
+#ifndef HL_IR_RULES_H
+#define HL_IR_RULES_H
+
+#include "ir/ir.h"
+
+/* Checks the number of operands and the attributes, which the other rules take for granted. */
+void hl_check_shape(const hl_op *op);
+/* Checks everything about an op that needs no other op than its operands, and returns the type of its result. An op that makes a
+ * view or place gets its `view`. */
+haul_type hl_check_op(hl_op *op);
+
+/* The parts of hl_check_op, by subject. Each returns the type of a result that the table leaves to it. */
+void hl_check_view_op(hl_op *op);
+haul_type hl_check_access(const hl_op *op);
+void hl_check_copy(const hl_op *op);
+void hl_check_escape(const hl_op *op);
+
+/* What an op does with a place: its role in messages, the spaces that it may lie in (a bit for each), and the access it needs. */
+void hl_check_place(const hl_op *op, const hl_op *place, const char *role, uint32_t spaces, haul_access access);
+/* Checks that `count` elements from a place form a run. */
+void hl_check_run(const hl_op *op, const hl_op *place, const char *role, int64_t count);
+
+enum {
+    HL_IN_GLOBAL = 1 << HL_SPACE_GLOBAL,
+    HL_IN_SHARED = 1 << HL_SPACE_SHARED,
+    HL_IN_LOCAL = 1 << HL_SPACE_LOCAL,
+    HL_IN_TENSOR_MAP = 1 << HL_SPACE_TENSOR_MAP
+};
+
+/* The elements of a box in shared memory along one dimension, and all its bytes. */
+int64_t hl_box_extent(const hl_box *box, uint32_t dim);
+int64_t hl_box_bytes(const hl_box *box, uint32_t rank, haul_type element);
+
+/* One entry of an asm's constraints. */
+typedef struct hl_constraint {
+    bool is_output;
+    char letter; /* a digit ties an operand to that output */
+} hl_constraint;
+
+/* Reads the entry at `*cursor` and moves past it. False at the end, or where the entry is malformed. */
+bool hl_next_constraint(const char **cursor, hl_constraint *out);
+
+/* Checks a whole kernel: each op, the scope of each operand, and the placing of jumps. */
+void hl_verify(haul_kernel *k, hl_arena *scratch);
+
+#endif
