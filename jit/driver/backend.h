@@ -15,13 +15,15 @@ struct haul_device {
     int ordinal;
     void *context; /* the backend's own */
     bool borrowed; /* the context is the caller's */
+    bool is_newer; /* the chip has no row of its own, and `target` is the nearest older one */
 };
 
 struct haul_function {
     haul_device *device;
     haul_program *program;
     haul_function_info info;
-    void *module; /* the backend's own */
+    void *module;    /* the backend's own */
+    char *stand_ins; /* device memory that the tensor maps of empty views point to; NULL if there are no maps */
 };
 
 /* cuTensorMapEncodeTiled's arguments, innermost dimension first. */
@@ -89,5 +91,9 @@ struct hl_backend {
 };
 
 extern const hl_backend hl_cuda_backend, hl_hip_backend;
+
+/* Stands in for `open`, before `describe`: sets `ordinal`, `context` and `borrowed` from a CUcontext, or the current one for
+ * NULL. */
+haul_status hl_cuda_borrow(haul_device *device, void *context, haul_diag **out_diag);
 
 #endif

@@ -1,0 +1,152 @@
+/* The CUDA backend: contexts, loading PTX, tensor maps and cluster launches. The rest is gpu.c's. */
+#include "driver/gpu.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { JIT_LOG_BYTES = 4096, SHARED_BYTES_WITHOUT_OPT_IN = 48 << 10 };
+
+static haul_status count(int *out_count, haul_diag **out_diag) {
+    return hl_gpu_count(hl_cuda_driver(), "the CUDA driver", out_count, out_diag);
+}
+
+static haul_status describe(haul_device *device, haul_diag **out_diag) {
+    hl_gpu_calls calls = hl_gpu_inquire(device);
+    int card = hl_gpu_describe(&calls, device, HL_CUDA_MULTIPROCESSORS, HL_CUDA_MAX_SHARED_OPT_IN), major = 0, minor = 0;
+    HL_GPU_CALL(calls, device_attribute(&major, HL_CUDA_MAJOR, card));
+    HL_GPU_CALL(calls, device_attribute(&minor, HL_CUDA_MINOR, card));
+    haul_status status = hl_gpu_leave(&calls, out_diag, "reading the device's properties");
+    if (status != HAUL_OK) return status;
+    char chip[32];
+    (void)snprintf(chip, sizeof chip, "sm_%d%d", major, minor);
+    status = hl_gpu_choose_target(device, chip, out_diag);
+    device->is_newer = status == HAUL_OK && strcmp(chip, device->target->info.name) != 0;
+    return status;
+}
+
+static haul_status open_primary(haul_device *device, haul_diag **out_diag) {
+    hl_gpu_calls calls = hl_gpu_inquire(device);
+    int card = 0;
+    HL_GPU_CALL(calls, device_get(&card, device->ordinal));
+    HL_GPU_CALL(calls, primary_retain(&device->context, card));
+    return hl_gpu_leave(&calls, out_diag, "opening the primary context");
+}
+
+static void close_primary(haul_device *device) {
+    hl_gpu_calls calls = hl_gpu_inquire(device);
+    int card = 0;
+    HL_GPU_CALL(calls, device_get(&card, device->ordinal));
+    HL_GPU_CALL(calls, primary_release(card));
+}
+
+haul_status hl_cuda_borrow(haul_device *device, void *context, haul_diag **out_diag) {
+    int cards = 0, own_card = 0, card = 0;
+    haul_status status = count(&cards, out_diag);
+    if (status != HAUL_OK) return status;
+    if (!context && (hl_cuda_driver()->api.context_current(&context) != HL_GPU_SUCCESS || !context))
+        return hl_fail(out_diag, HAUL_ERROR_ARGUMENT,
+                       "haul_device_from_cuda_context: context is NULL, and the thread has no "
+                       "current one; pass a context, or use haul_device_open");
+    device->context = context;
+    device->borrowed = true;
+    hl_gpu_calls calls = hl_gpu_enter(device);
+    HL_GPU_CALL(calls, context_card(&own_card));
+    for (int ordinal = 0; ordinal < cards; ordinal++)
+        if (HL_GPU_CALL(calls, device_get(&card, ordinal)) == HL_GPU_SUCCESS && card == own_card) device->ordinal = ordinal;
+    return hl_gpu_leave(&calls, out_diag, "finding the device of the context %p", context);
+}
+
+/* The limit belongs to the function, which threads share, so it is raised once to the most that any launch can ask for. */
+static void allow_shared_memory(hl_gpu_calls *calls, const haul_function *function) {
+    const hl_signature *signature = &function->program->unit.signature;
+    int declared = 0;
+    HL_GPU_CALL(*calls, function_attribute(&declared, HL_GPU_FUNCTION_STATIC_SHARED, function->info.native));
+    int most = signature->has_dynamic_shared ? (int)function->device->info.max_shared_bytes - declared
+               : signature->shared_is_static ? 0
+                                             : (int)signature->shared_bytes;
+    if (declared + most > SHARED_BYTES_WITHOUT_OPT_IN)
+        HL_GPU_CALL(*calls, function_set_attribute(function->info.native, HL_GPU_FUNCTION_MAX_DYNAMIC_SHARED, most));
+}
+
+static haul_status load(haul_function *function, haul_diag **out_diag) {
+    const haul_program *program = function->program;
+    char log[JIT_LOG_BYTES] = "";
+    unsigned options[] = {HL_CUDA_JIT_ERROR_LOG, HL_CUDA_JIT_ERROR_LOG_BYTES};
+    void *values[] = {log, (void *)(sizeof log - 1)};
+    hl_gpu_calls calls = hl_gpu_enter(function->device);
+    calls.log = log;
+    HL_GPU_CALL(calls, cuda_module_load(&function->module, program->outputs[HAUL_OUTPUT_BINARY].data, HL_COUNT(options), options,
+                                        values));
+    HL_GPU_CALL(calls, module_function(&function->info.native, function->module, program->unit.signature.symbol));
+    allow_shared_memory(&calls, function);
+    hl_gpu_finish_load(&calls, function);
+    return hl_gpu_leave(&calls, out_diag, "loading '%s'", program->info.name);
+}
+
+static haul_status refuse_old_driver(const haul_device *device, const char *feature, const char *symbol, haul_diag **out_diag) {
+    return hl_fail(out_diag, HAUL_ERROR_UNSUPPORTED, "%s: %s need a driver of CUDA 12 or later, and this one lacks %s",
+                   device->id, feature, symbol);
+}
+
+/* Types that the engine cannot reduce are only moved, so their size is all that matters. */
+static unsigned map_type(haul_type element) {
+    switch (element) {
+    case HAUL_I16:
+    case HAUL_U16: return HL_CUDA_MAP_U16;
+    case HAUL_I32: return HL_CUDA_MAP_I32;
+    case HAUL_U32: return HL_CUDA_MAP_U32;
+    case HAUL_I64: return HL_CUDA_MAP_I64;
+    case HAUL_U64: return HL_CUDA_MAP_U64;
+    case HAUL_F16: return HL_CUDA_MAP_F16;
+    case HAUL_BF16: return HL_CUDA_MAP_BF16;
+    case HAUL_F32: return HL_CUDA_MAP_F32;
+    case HAUL_F64: return HL_CUDA_MAP_F64;
+    default: return HL_CUDA_MAP_U8;
+    }
+}
+
+static haul_status encode_map(haul_device *device, const hl_tensor_layout *layout, void *out_map, haul_diag **out_diag) {
+    if (!hl_cuda_driver()->api.encode_map) return refuse_old_driver(device, "tensor maps", "cuTensorMapEncodeTiled", out_diag);
+    uint32_t box[HAUL_MAX_RANK], element_strides[HAUL_MAX_RANK];
+    for (uint32_t i = 0; i < HAUL_MAX_RANK; i++) {
+        box[i] = layout->box[i];
+        element_strides[i] = layout->element_strides[i];
+    }
+    unsigned swizzle = layout->swizzle ? HL_CUDA_SWIZZLE_32 + hl_trailing_zeros(layout->swizzle / 32) : 0;
+    unsigned promotion = layout->l2_promotion ? HL_CUDA_L2_PROMOTION_64 + hl_trailing_zeros(layout->l2_promotion / 64) : 0;
+    hl_gpu_calls calls = hl_gpu_enter(device);
+    HL_GPU_CALL(calls, encode_map(out_map, map_type(layout->element), layout->rank, layout->address, layout->dims,
+                                  layout->strides, box, element_strides, HL_CUDA_INTERLEAVE_NONE, swizzle, promotion,
+                                  layout->fill_nan ? HL_CUDA_FILL_NAN : HL_CUDA_FILL_ZERO));
+    return hl_gpu_leave(&calls, out_diag, "encoding the tensor map of the view at %p", layout->address);
+}
+
+static haul_status launch(haul_function *function, const hl_dispatch *dispatch, void *stream, haul_diag **out_diag) {
+    const haul_native_launch *native = &dispatch->native;
+    if (native->cluster[0] * native->cluster[1] * native->cluster[2] == 1)
+        return hl_gpu_launch(function, dispatch, stream, out_diag);
+    if (!hl_cuda_driver()->api.launch_configured)
+        return refuse_old_driver(function->device, "clusters", "cuLaunchKernelEx", out_diag);
+    hl_cuda_attribute cluster = {.id = HL_CUDA_ATTRIBUTE_CLUSTER, .value.room = {0}};
+    hl_cuda_launch config = {
+        .shared_bytes = native->shared_bytes, .stream = stream, .attributes = &cluster, .attribute_count = 1};
+    memcpy(cluster.value.cluster, native->cluster, sizeof native->cluster);
+    memcpy(config.grid, native->grid, sizeof config.grid);
+    memcpy(config.block, native->block, sizeof config.block);
+    hl_gpu_calls calls = hl_gpu_enter(function->device);
+    HL_GPU_CALL(calls, launch_configured(&config, function->info.native, native->params, NULL));
+    return hl_gpu_leave(&calls, out_diag, "launching '%s' in clusters", function->program->info.name);
+}
+
+const hl_backend hl_cuda_backend = {
+    .kind = HAUL_BACKEND_CUDA,
+    .prefix = "cuda",
+    .count = count,
+    .describe = describe,
+    .open = open_primary,
+    .close = close_primary,
+    .load = load,
+    .encode_map = encode_map,
+    .launch = launch,
+    HL_GPU_SHARED_ENTRIES,
+};
