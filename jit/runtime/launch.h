@@ -40,5 +40,7 @@ struct haul_launch {
 
 /* Records a setter's mistake as HAUL_ERROR_ARGUMENT, for the next run to report. Only the first is kept. */
 void hl_launch_defer(haul_launch *launch, const char *format, ...) HL_PRINTF(2, 3);
+/* The name of the function that gives a parameter its argument. */
+const char *hl_setter_for(const haul_param_info *param);
 
 #endif

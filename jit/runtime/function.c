@@ -1,0 +1,52 @@
+/* Loading a program on a device that can run it. */
+#include "runtime/handles.h"
+#include "runtime/tensor_map.h"
+
+static haul_status check_suits(const haul_device *device, const hl_unit *unit, haul_diag **out_diag) {
+    const hl_signature *signature = &unit->signature;
+    if (!hl_target_runs(device->target, unit->target))
+        return hl_fail(out_diag, HAUL_ERROR_UNSUPPORTED, "'%s' was compiled for %s, which %s cannot run; compile it for %s",
+                       signature->name, unit->target->info.name, device->id, device->info.target);
+    if (signature->chip_specific && (device->target != unit->target || device->is_newer))
+        return hl_fail(out_diag, HAUL_ERROR_UNSUPPORTED, "'%s' uses instructions that only %s has, and %s is a newer chip",
+                       signature->name, unit->target->info.name, device->id);
+    if (signature->shared_bytes > device->info.max_shared_bytes)
+        return hl_fail(out_diag, HAUL_ERROR_DOES_NOT_FIT, "'%s' needs %u bytes of shared memory, and %s allows a block %u",
+                       signature->name, signature->shared_bytes, device->id, device->info.max_shared_bytes);
+    return HAUL_OK;
+}
+
+haul_status haul_function_load(haul_device *device, const haul_program *program, haul_function **out_function,
+                               haul_diag **out_diag) {
+    HL_REQUIRE(out_function);
+    *out_function = NULL;
+    HL_REQUIRE(device);
+    HL_REQUIRE(program);
+    haul_status status = check_suits(device, &program->unit, out_diag);
+    if (status != HAUL_OK) return status;
+
+    haul_function *function = hl_malloc(sizeof *function);
+    if (!function) return hl_fail_memory(out_diag);
+    function->device = device;
+    function->program = hl_program_retain(program);
+    status = device->backend->load(function, out_diag);
+    if (status != HAUL_OK) {
+        haul_program_destroy(function->program);
+        hl_free(function);
+        return status;
+    }
+    status = hl_stand_ins_create(function, out_diag);
+    if (status == HAUL_OK) *out_function = function;
+    else haul_function_destroy(function);
+    return status;
+}
+
+const haul_function_info *haul_function_get_info(const haul_function *function) { return function ? &function->info : NULL; }
+
+void haul_function_destroy(haul_function *function) {
+    if (!function) return;
+    function->device->backend->unload(function);
+    (void)haul_memory_free(function->device, function->stand_ins, NULL);
+    haul_program_destroy(function->program);
+    hl_free(function);
+}

@@ -1,0 +1,108 @@
+/* Creating and running a launch. The driver's parameter list points straight into the launch's arguments, so a run copies
+ * nothing, and one whose arguments have not changed goes directly to the driver. */
+#include "runtime/launch.h"
+
+#include "runtime/handles.h"
+#include "runtime/prepare.h"
+#include "runtime/tensor_map.h"
+
+#include <string.h>
+
+/* A scalar narrower than 64 bits is the start of its argument, on the little-endian hosts that GPUs have. */
+static void *value_of(const haul_launch *launch, const hl_slot *slot) {
+    hl_argument *argument = &launch->arguments[slot->param];
+    switch (slot->kind) {
+    case HL_SLOT_SCALAR: return &argument->scalar;
+    case HL_SLOT_POINTER: return (void *)&argument->data;
+    case HL_SLOT_DIM: return &argument->shape[slot->index];
+    case HL_SLOT_STRIDE: return &argument->strides[slot->index];
+    case HL_SLOT_TENSOR_MAP: return launch->maps[slot->index].bytes;
+    }
+    return NULL;
+}
+
+static void *take(char **next, size_t bytes) {
+    *next += bytes;
+    return *next - bytes;
+}
+
+/* The launch and its arrays are one allocation, with the arrays in falling order of alignment. */
+static haul_launch *allocate(const hl_signature *signature) {
+    size_t maps = signature->maps.count * sizeof(hl_launch_map), arguments = signature->params.count * sizeof(hl_argument);
+    size_t steps = signature->steps.count * sizeof(int64_t), params = signature->slots.count * sizeof(void *);
+    size_t bindings = signature->params.count * sizeof(hl_binding);
+    haul_launch *launch = hl_malloc(sizeof *launch + alignof(hl_launch_map) + maps + arguments + steps + params + bindings);
+    if (!launch) return NULL;
+    char *next = (char *)(launch + 1);
+    next += -(uintptr_t)next % alignof(hl_launch_map);
+    launch->maps = take(&next, maps);
+    launch->arguments = take(&next, arguments);
+    launch->steps = take(&next, steps);
+    launch->dispatch.native.params = (void **)take(&next, params);
+    launch->bindings = take(&next, bindings);
+    return launch;
+}
+
+haul_status haul_launch_create(haul_function *function, haul_launch **out_launch, haul_diag **out_diag) {
+    HL_REQUIRE(out_launch);
+    *out_launch = NULL;
+    HL_REQUIRE(function);
+    const hl_signature *signature = hl_signature_of(function);
+    haul_launch *launch = *out_launch = allocate(signature);
+    if (!launch) return hl_fail_memory(out_diag);
+    launch->function = function;
+    launch->signature = signature;
+
+    hl_dispatch *dispatch = &launch->dispatch;
+    dispatch->arguments = launch->arguments;
+    dispatch->checks = &launch->checks;
+    dispatch->results = &launch->results;
+    dispatch->native.param_count = signature->slots.count;
+    for (uint32_t i = 0; i < signature->slots.count; i++)
+        dispatch->native.params[i] = value_of(launch, &signature->slots.items[i]);
+    memcpy(dispatch->native.block, signature->block, sizeof signature->block);
+    return HAUL_OK;
+}
+
+static void drop_results(haul_launch *launch) {
+    if (launch->results) hl_cpu_results_destroy(launch->results);
+    launch->results = NULL;
+}
+
+void haul_launch_destroy(haul_launch *launch) {
+    if (!launch) return;
+    drop_results(launch);
+    haul_diag_destroy(launch->mistake);
+    hl_free(launch);
+}
+
+static haul_status check_once(haul_launch *launch, haul_diag **out_diag) {
+    if (launch->is_checked) return HAUL_OK;
+    haul_diag *mistake = launch->mistake;
+    launch->mistake = NULL;
+    haul_status status = mistake ? hl_diag_deliver(mistake, out_diag) : hl_launch_check(launch, out_diag);
+    launch->is_checked = status == HAUL_OK;
+    return status;
+}
+
+haul_status haul_launch_prepare(haul_launch *launch, const haul_native_launch **out_native, haul_diag **out_diag) {
+    HL_REQUIRE(out_native);
+    *out_native = NULL;
+    HL_REQUIRE(launch);
+    haul_status status = check_once(launch, out_diag);
+    if (status == HAUL_OK) *out_native = &launch->dispatch.native;
+    return status;
+}
+
+haul_status haul_launch_run(haul_launch *launch, haul_stream *stream, haul_diag **out_diag) {
+    HL_REQUIRE(launch);
+    drop_results(launch);
+    const haul_device *device = launch->function->device;
+    const uint32_t *grid = launch->dispatch.native.grid;
+    void *native = NULL;
+    haul_status status = check_once(launch, out_diag);
+    if (status == HAUL_OK) status = hl_stream_resolve(device, stream, &native, out_diag);
+    if (status != HAUL_OK || !grid[0] || !grid[1] || !grid[2]) return status;
+    status = hl_stand_ins_refill(launch, native, out_diag);
+    return status == HAUL_OK ? device->backend->launch(launch->function, &launch->dispatch, native, out_diag) : status;
+}

@@ -1,0 +1,18 @@
+/* Whether strided views share a byte. The views are not empty, and have passed hl_view_check_extent. */
+#ifndef HL_RUNTIME_OVERLAP_H
+#define HL_RUNTIME_OVERLAP_H
+
+#include "runtime/view.h"
+
+typedef enum hl_overlap {
+    HL_DISJOINT,
+    HL_OVERLAPS,
+    HL_MAY_OVERLAP /* the strides are so irregular that the search gave up */
+} hl_overlap;
+
+hl_overlap hl_views_overlap(const haul_param_info *a_param, const hl_argument *a, const haul_param_info *b_param,
+                            const hl_argument *b);
+/* Whether two of a view's own elements have one address. */
+hl_overlap hl_view_overlaps_itself(const haul_param_info *param, const hl_argument *view);
+
+#endif

@@ -1,0 +1,160 @@
+/* Turns a launch's views into tensor maps. It holds every rule of cuTensorMapEncodeTiled that depends on the view, so that the
+ * CPU device refuses what a GPU would, and with a reason; the rules on the box were checked when the kernel was built. */
+#include "runtime/tensor_map.h"
+
+#include "runtime/handles.h"
+#include "runtime/view.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* The engine moves and clips in granules, and addresses and strides are multiples of one. */
+enum { GRANULE = 16 };
+/* cuda.h allows extents of 2^32, but an instruction's coordinates are signed 32-bit numbers. */
+static const int64_t max_extent = (int64_t)1 << 31, stride_limit = (int64_t)1 << 40;
+
+/* One map and the view that it is made from. */
+typedef struct mapping {
+    const hl_tensor_map *map;
+    const haul_param_info *param;
+    const hl_argument *view;
+    int64_t element_bytes;
+} mapping;
+
+#define REFUSE(m, format, ...) \
+    hl_fail_at(out_diag, HAUL_ERROR_ARGUMENT, (m)->map->loc, "the tensor map of '%s': " format, (m)->param->name, __VA_ARGS__)
+
+static haul_status check_innermost(const mapping *m, haul_diag **out_diag) {
+    uint32_t dim = m->map->order[0];
+    int64_t extent = m->view->shape[dim], bytes = extent * m->element_bytes;
+    if ((uintptr_t)m->view->data % GRANULE)
+        return REFUSE(m, "the address %p must be a multiple of %d bytes", m->view->data, GRANULE);
+    if (extent > 1 && m->view->strides[dim] != 1)
+        return REFUSE(m, "dimension %u has stride %" PRId64 ", and the innermost dimension must have stride 1", dim,
+                      m->view->strides[dim]);
+    /* An H100 is reported to do this; the PTX ISA does not say. */
+    if (m->map->stored && bytes % GRANULE)
+        return REFUSE(m,
+                      "dimension %u has extent %" PRId64 " (%" PRId64
+                      " bytes), which must be a multiple of %d bytes for a store: "
+                      "the engine clips in units of %d bytes, and would overwrite %" PRId64 " elements past the edge. Pad the "
+                      "view, or store the edge with ordinary stores",
+                      dim, extent, bytes, GRANULE, GRANULE, (GRANULE - bytes % GRANULE) / m->element_bytes);
+    return HAUL_OK;
+}
+
+/* `inner_bytes` is what the dimensions inside `dim` span. */
+static haul_status check_outer(const mapping *m, uint32_t dim, int64_t inner_bytes, haul_diag **out_diag) {
+    int64_t stride = m->view->strides[dim], bytes = stride * m->element_bytes;
+    if (bytes > 0 && bytes < stride_limit && bytes % GRANULE == 0 && bytes >= inner_bytes) return HAUL_OK;
+#define STRIDE_IS "dimension %u has stride %" PRId64 " (%" PRId64 " bytes), which must "
+    if (bytes <= 0 || bytes >= stride_limit) return REFUSE(m, STRIDE_IS "be positive and below 2^40 bytes", dim, stride, bytes);
+    if (bytes % GRANULE)
+        return REFUSE(m, STRIDE_IS "be a multiple of %d bytes; pad it to %" PRId64 " elements", dim, stride, bytes, GRANULE,
+                      hl_round_up(bytes, GRANULE) / m->element_bytes);
+    return REFUSE(m, STRIDE_IS "cover the %" PRId64 " bytes of the dimensions inside it; order the dimensions by falling stride",
+                  dim, stride, bytes, inner_bytes);
+#undef STRIDE_IS
+}
+
+/* Fills in the address, extents and strides. A dimension of extent 1 is never stepped along, so whatever its own stride, it gets
+ * the smallest that the driver accepts. */
+static haul_status describe_view(const mapping *m, hl_tensor_layout *layout, haul_diag **out_diag) {
+    layout->address = m->view->data;
+    int64_t inner_bytes = m->element_bytes;
+    for (uint32_t i = 0; i < layout->rank; i++) {
+        uint32_t dim = m->map->order[i];
+        int64_t extent = m->view->shape[dim], stride_bytes = m->element_bytes;
+        if (extent > max_extent)
+            return REFUSE(m, "dimension %u has extent %" PRId64 ", and 32-bit coordinates reach 2^31 at most", dim, extent);
+        if (i > 0 && extent > 1) {
+            haul_status status = check_outer(m, dim, inner_bytes, out_diag);
+            if (status != HAUL_OK) return status;
+            stride_bytes *= m->view->strides[dim];
+        } else if (i > 0) stride_bytes = hl_min(hl_round_up(inner_bytes, GRANULE), stride_limit - GRANULE);
+        if (i > 0) layout->strides[i - 1] = (uint64_t)stride_bytes;
+        layout->dims[i] = (uint64_t)extent;
+        inner_bytes = stride_bytes * extent;
+    }
+    return check_innermost(m, out_diag);
+}
+
+static char *stand_in_of(const haul_function *function, uint32_t map) { return function->stand_ins + (size_t)map * GRANULE; }
+
+static void describe_stand_in(char *stand_in, hl_tensor_layout *layout) {
+    layout->address = stand_in;
+    for (uint32_t i = 0; i < layout->rank; i++) layout->dims[i] = 1;
+    for (uint32_t i = 1; i < layout->rank; i++) layout->strides[i - 1] = GRANULE;
+}
+
+static void describe_box(const mapping *m, hl_tensor_layout *layout) {
+    const haul_tensor_map_options *options = &m->map->box.options;
+    layout->element = (uint8_t)m->param->type;
+    layout->rank = (uint8_t)m->param->rank;
+    layout->swizzle = (uint8_t)options->swizzle;
+    layout->fill_nan = options->fill_nan != 0;
+    layout->l2_promotion = (uint16_t)options->l2_promotion;
+    for (uint32_t i = 0; i < layout->rank; i++) {
+        layout->box[i] = (uint16_t)m->map->box.shape[m->map->order[i]];
+        layout->element_strides[i] = (uint8_t)options->element_strides[m->map->order[i]];
+    }
+}
+
+/* The rest of a layout comes from the kernel, and never changes. */
+static bool same_view(const hl_tensor_layout *a, const hl_tensor_layout *b) {
+    return a->rank == b->rank && a->address == b->address && memcmp(a->dims, b->dims, sizeof a->dims) == 0 &&
+           memcmp(a->strides, b->strides, sizeof a->strides) == 0;
+}
+
+static haul_status update_map(haul_launch *launch, uint32_t index, haul_diag **out_diag) {
+    const hl_tensor_map *map = &launch->signature->maps.items[index];
+    if (launch->bindings[map->param] == HL_BOUND_READY_MAP) return HAUL_OK;
+    const haul_param_info *param = &launch->signature->params.items[map->param].info;
+    mapping m = {map, param, &launch->arguments[map->param], haul_type_size(param->type)};
+    hl_tensor_layout layout = {0};
+    describe_box(&m, &layout);
+    haul_status status = HAUL_OK;
+    if (hl_view_is_empty(param, m.view)) describe_stand_in(stand_in_of(launch->function, index), &layout);
+    else status = describe_view(&m, &layout, out_diag);
+
+    hl_launch_map *encoded = &launch->maps[index];
+    if (status != HAUL_OK || same_view(&layout, &encoded->layout)) return status;
+    haul_device *device = launch->function->device;
+    status = device->backend->encode_map(device, &layout, encoded->bytes, out_diag);
+    encoded->layout = status == HAUL_OK ? layout : (hl_tensor_layout){0};
+    return status;
+}
+
+haul_status hl_tensor_maps_update(haul_launch *launch, haul_diag **out_diag) {
+    haul_status status = HAUL_OK;
+    for (uint32_t i = 0; status == HAUL_OK && i < launch->signature->maps.count; i++) status = update_map(launch, i, out_diag);
+    return status;
+}
+
+/* All ones are a NaN of every float type. */
+static haul_status fill_stand_in(const haul_function *function, uint32_t map, void *stream, haul_diag **out_diag) {
+    uint8_t byte = hl_signature_of(function)->maps.items[map].box.options.fill_nan ? 0xff : 0;
+    return function->device->backend->fill(function->device, stand_in_of(function, map), byte, GRANULE, stream, out_diag);
+}
+
+haul_status hl_stand_ins_create(haul_function *function, haul_diag **out_diag) {
+    haul_device *device = function->device;
+    uint32_t count = hl_signature_of(function)->maps.count;
+    if (!count) return HAUL_OK;
+    void *memory = NULL;
+    haul_status status = haul_memory_allocate(device, (size_t)count * GRANULE, &memory, out_diag);
+    function->stand_ins = memory;
+    for (uint32_t i = 0; status == HAUL_OK && i < count; i++) status = fill_stand_in(function, i, NULL, out_diag);
+    return status == HAUL_OK ? device->backend->stream_synchronize(device, NULL, out_diag) : status;
+}
+
+haul_status hl_stand_ins_refill(const haul_launch *launch, void *stream, haul_diag **out_diag) {
+    haul_status status = HAUL_OK;
+    for (uint32_t i = 0; status == HAUL_OK && i < launch->signature->maps.count; i++) {
+        const hl_tensor_map *map = &launch->signature->maps.items[i];
+        bool is_loaded = launch->signature->params.items[map->param].info.access & HAUL_READ;
+        if (map->stored && is_loaded && launch->maps[i].layout.address == stand_in_of(launch->function, i))
+            status = fill_stand_in(launch->function, i, stream, out_diag);
+    }
+    return status;
+}

@@ -1,0 +1,23 @@
+/* The checks on one view argument. */
+#ifndef HL_RUNTIME_VIEW_H
+#define HL_RUNTIME_VIEW_H
+
+#include "ir/signature.h"
+
+/* The bytes from a view's lowest address to the end of its highest element, as offsets from its first element. */
+typedef struct hl_span {
+    int64_t begin, end;
+} hl_span;
+
+bool hl_view_is_empty(const haul_param_info *param, const hl_argument *view);
+/* For a view that is not empty. False if it spans 2^60 bytes or more; below that, sums of a few spans cannot overflow. */
+bool hl_view_span(const haul_param_info *param, const hl_argument *view, hl_span *out_span);
+
+/* That the view describes memory at all: no negative extent, and unless it is empty an address and a span that exist. */
+haul_status hl_view_check_extent(const hl_param *param, const hl_argument *view, haul_diag **out_diag);
+/* What the kernel assumes of the extents. One that is HAUL_DYNAMIC is not known, and passes. */
+haul_status hl_view_check_shape(const hl_param *param, const hl_argument *view, haul_diag **out_diag);
+/* What it assumes of the address and the strides. The view has passed hl_view_check_extent. */
+haul_status hl_view_check_layout(const hl_param *param, const hl_argument *view, haul_diag **out_diag);
+
+#endif
