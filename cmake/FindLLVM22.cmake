@@ -1,5 +1,6 @@
 # Finds libLLVM 22 through its llvm-config, and defines the target LLVM22::LLVM and LLVM22_TOOLS_DIR.
 # LLVM's own CMake package is not used, because it insists on every development library that LLVM was built with.
+# Run as a script (cmake -P), it prints LLVM22_TOOLS_DIR, or fails.
 
 function(_llvm22_validate result candidate)
   execute_process(COMMAND "${candidate}" --version OUTPUT_VARIABLE version ERROR_QUIET)
@@ -24,8 +25,17 @@ if(LLVM22_CONFIG)
   endforeach()
   set(LLVM22_TOOLS_DIR "${_llvm22_bindir}")
   find_path(LLVM22_INCLUDE_DIR llvm-c/Core.h PATHS "${_llvm22_includedir}" NO_DEFAULT_PATH)
-  find_library(LLVM22_LIBRARY NAMES LLVM-22 LLVM PATHS "${_llvm22_libdir}" NO_DEFAULT_PATH)
 endif()
+
+if(CMAKE_SCRIPT_MODE_FILE)
+  if(NOT LLVM22_INCLUDE_DIR)
+    message(FATAL_ERROR "LLVM 22 was not found")
+  endif()
+  execute_process(COMMAND "${CMAKE_COMMAND}" -E echo "${LLVM22_TOOLS_DIR}")
+  return()
+endif()
+
+find_library(LLVM22_LIBRARY NAMES LLVM-22 LLVM PATHS "${_llvm22_libdir}" NO_DEFAULT_PATH)
 
 include(FindPackageHandleStandardArgs)
 find_package_handle_standard_args(LLVM22 REQUIRED_VARS LLVM22_LIBRARY LLVM22_INCLUDE_DIR REASON_FAILURE_MESSAGE

@@ -1,0 +1,86 @@
+# shellcheck shell=bash
+# Finds or installs the tools that ./dev needs, and drives CMake. It is sourced from the top of the checkout.
+
+jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
+
+fail() {
+  printf 'dev: %s\n' "$@" >&2
+  exit 1
+}
+
+have() { command -v "$1" >/dev/null; }
+
+# Installs Debian packages, or says how else to get them.
+install_packages() {
+  (($#)) || return 0
+  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq) advice=("missing, by their Debian names: $*")
+  [[ $* != *-22* ]] || advice+=("LLVM 22 is also at https://apt.llvm.org, in Fedora's llvm-devel, and on conda-forge:"
+    "  conda install -c conda-forge llvmdev=22 llvm-tools=22 lld=22 clang-tools=22"
+    "haul finds it on PATH, in the active conda environment, or under LLVM_DIR=PREFIX")
+  have apt-get || fail "${advice[@]}"
+  if ((EUID != 0)); then
+    have sudo || fail "installing needs root or sudo" "${advice[@]}"
+    apt=(sudo "${apt[@]}")
+  fi
+  echo "Installing $*"
+  "${apt[@]}" update || echo "dev: apt could not refresh every source; trying with what it has" >&2
+  "${apt[@]}" install --yes --no-install-recommends "$@" >/dev/null || fail "${advice[@]}"
+}
+
+# The folder of LLVM 22's programs, by the search that the build makes. It fails if there is no LLVM 22 to build against.
+llvm_tools() { have cmake && cmake -P cmake/FindLLVM22.cmake 2>/dev/null; }
+
+# The path of one of LLVM 22's programs, or a failure.
+llvm_program() {
+  local candidate
+  for candidate in "$1-22" "$(llvm_tools)/$1" "$1"; do
+    [[ $("$candidate" --version 2>/dev/null) =~ (version|LLD)\ 22\. ]] && command -v "$candidate" && return
+  done
+}
+
+# What is lacking gathers in `missing`, so that few runs of apt serve for all.
+missing=()
+
+need_toolchain() {
+  have "${CC:-cc}" || missing+=(gcc libc6-dev)
+  have ninja || have make || missing+=(ninja-build)
+  have cmake || missing+=(cmake)
+  install_packages "${missing[@]}"
+  missing=()
+  llvm_tools >/dev/null || install_packages llvm-22-dev
+}
+
+need_test_tools() {
+  have "${CXX:-c++}" || missing+=(g++)
+  have pkg-config || missing+=(pkg-config)
+  pkg-config --exists check 2>/dev/null || missing+=(check)
+  need_toolchain
+  # The tests that compare haul's linker with lld skip without it.
+  llvm_program ld.lld >/dev/null || (install_packages lld-22) || true
+}
+
+need_linters() {
+  have shellcheck || missing+=(shellcheck)
+  need_test_tools
+  llvm_program clang-format >/dev/null || missing+=(clang-format-22)
+  llvm_program clang-tidy >/dev/null || missing+=(clang-tidy-22)
+  install_packages "${missing[@]}"
+  # shellcheck disable=SC2034 # for ./dev
+  clang_format=$(llvm_program clang-format) clang_tidy=$(llvm_program clang-tidy)
+}
+
+# configure FOLDER [CMAKE ARGUMENT...]
+configure() {
+  local folder=$1 options=(-DHAUL_BUILD_TESTS=OFF)
+  shift
+  if pkg-config --exists check 2>/dev/null; then options=(-DHAUL_BUILD_TESTS=ON); fi
+  if [[ ! -f $folder/CMakeCache.txt ]] && have ninja; then options+=(-G Ninja); fi
+  if [[ -n ${HAUL_WERROR:-} ]]; then options+=("-DHAUL_WERROR=$HAUL_WERROR"); fi
+  cmake -S . -B "$folder" --log-level=WARNING "${options[@]}" "$@" >/dev/null
+}
+
+# build FOLDER TARGET...
+build() {
+  configure "$1"
+  cmake --build "$1" --parallel "$jobs" --target "${@:2}"
+}

@@ -1,0 +1,63 @@
+#!/usr/bin/env bash
+# Runs the tests labelled `device` under stand-ins for the CUDA and HIP drivers, which execute haul's real output on the CPU.
+# The stand-ins are not part of haul: $HAUL_SIMULATORS (../shared) holds ptxsim/ and gcnsim/, each with a `build` script.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+source scripts/setup.sh
+
+sources=${HAUL_SIMULATORS:-../shared}
+
+# A missing wait shows only when copies land late, and a missing barrier perhaps in one order only. So every chip runs late, and
+# each vendor in both orders and early too. --all runs every combination.
+runs=("80 late forward" "90 late reverse" "90 early forward"
+  "gfx90a late forward" "gfx942 late reverse" "gfx950 late forward" "gfx950 early reverse")
+case ${1:-} in
+  "") ;;
+  --all) runs=({80,90,gfx90a,gfx942,gfx950}\ {late,early}\ {forward,reverse}) ;;
+  *) fail "usage: ./dev simulate [--all]" ;;
+esac
+
+# Builds a simulator if it is here and out of date. Fails if it cannot be had.
+prepare() {
+  local name=$1 folder=build/simulators/$1
+  if [[ ! -x $sources/$name/build ]]; then
+    echo "SKIPPED: there is no $sources/$name"
+    return 1
+  elif [[ $name == ptxsim && ! -f ${CUDA_HOME:-/usr/local/cuda}/include/cuda.h ]]; then
+    echo "SKIPPED: $name needs cuda.h, from the CUDA toolkit"
+    return 1
+  elif [[ ! -f $folder/built || -n $(find "$sources/$name" -newer "$folder/built") ]]; then
+    echo "Building $name"
+    "$sources/$name/build" "$folder" || fail "$name did not build"
+    touch "$folder/built"
+  fi
+}
+
+# simulate SIMULATOR CHIP LANDING ORDER
+simulate() (
+  local prefix=${1^^} log=build/simulators/$2-$3-$4.log
+  export LD_LIBRARY_PATH=$PWD/build/simulators/$1 HAUL_TEST_DEVICES=gpu
+  export "${prefix}_ARCH=$2" "${prefix}_ASYNC=$3" "${prefix}_ORDER=$4"
+  echo "== $*"
+  build/bin/haul devices | grep "$1" || fail "haul found no simulated GPU"
+  ctest --test-dir build --parallel "$jobs" --output-on-failure --no-tests=error --label-regex device | tee "$log" || exit
+  if grep -q '(Skipped)' "$log"; then fail "tests were skipped under $*"; fi
+)
+
+need_test_tools
+build build all
+ready=() failed=() passed=0
+for name in ptxsim gcnsim; do
+  if prepare "$name"; then ready+=("$name"); fi
+done
+((${#ready[@]})) || exit 77
+
+for run in "${runs[@]}"; do
+  read -r chip landing order <<<"$run"
+  name=ptxsim
+  if [[ $chip == gfx* ]]; then name=gcnsim; fi
+  [[ ${ready[*]} == *$name* ]] || continue
+  if simulate "$name" "$chip" "$landing" "$order"; then passed=$((passed + 1)); else failed+=("failed under $name $run"); fi
+done
+((${#failed[@]} == 0)) || fail "${failed[@]}"
+echo "The device tests passed in $passed of ${#runs[@]} simulator settings, under ${ready[*]}."
