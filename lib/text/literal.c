@@ -119,26 +119,30 @@ void hl_write_real(hl_text *out, haul_type type, double value) {
     else hl_text_format(out, "%s%.*s.0", digits, power + 1 - count, "000000000");
 }
 
-/* The constants that have no digits to put a type after. */
-static void write_wordy_scalar(hl_text *out, haul_type type, int64_t bits, bool bare) {
-    double value = haul_float_from_bits(type, (uint64_t)bits);
-    if (type == HAUL_BOOL) hl_text_add(out, bits ? "true" : "false");
-    else if (haul_float_to_bits(type, isnan(value) ? NAN : value) != (uint64_t)bits)
-        hl_text_format(out, "bitcast(%s, 0x%" PRIx64 "u%u)", haul_type_name(type), (uint64_t)bits, hl_bits(type));
-    else {
-        if (!bare) hl_text_format(out, "convert(%s, ", haul_type_name(type));
-        hl_write_real(out, type, value);
-        if (!bare) hl_text_add(out, ")");
-    }
+/* Whether the bits are those that the constant's value reads back as: not so for most NaNs. */
+static bool has_plain_bits(haul_type scalar, int64_t bits) {
+    double value = haul_float_from_bits(scalar, (uint64_t)bits);
+    return hl_is_real_type(scalar) && haul_float_to_bits(scalar, isnan(value) ? NAN : value) == (uint64_t)bits;
+}
+
+/* A constant that has no digits to put a type after is written as ops that the builder folds. */
+static void write_as_ops(hl_text *out, haul_type type, int64_t bits) {
+    haul_type scalar = hl_scalar(type);
+    if (hl_is_vector(type)) hl_text_add(out, "splat(");
+    if (scalar == HAUL_BOOL) hl_text_add(out, bits ? "true" : "false");
+    else if (has_plain_bits(scalar, bits)) {
+        hl_text_format(out, "convert(%s, ", haul_type_name(type));
+        hl_write_real(out, scalar, haul_float_from_bits(scalar, (uint64_t)bits));
+        hl_text_add(out, ")");
+    } else hl_text_format(out, "bitcast(%s, 0x%" PRIx64 "u%u)", haul_type_name(type), (uint64_t)bits, hl_bits(type));
+    if (hl_is_vector(type)) hl_text_format(out, ", %u)", hl_lanes(type));
 }
 
 void hl_write_constant(hl_text *out, haul_type type, int64_t bits, bool bare) {
     haul_type scalar = hl_scalar(type);
     double value = haul_float_from_bits(scalar, (uint64_t)bits);
-    if (scalar == HAUL_BOOL || !isfinite(value)) {
-        if (hl_is_vector(type)) hl_text_add(out, "splat(");
-        write_wordy_scalar(out, scalar, bits, bare && !hl_is_vector(type));
-        if (hl_is_vector(type)) hl_text_format(out, ", %u)", hl_lanes(type));
+    if (scalar == HAUL_BOOL || (!isfinite(value) && !(bare && has_plain_bits(scalar, bits)))) {
+        write_as_ops(out, type, bits);
         return;
     }
     if (hl_is_real_type(type)) hl_write_real(out, scalar, value);

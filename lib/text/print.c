@@ -130,7 +130,7 @@ static void print_binding(hl_printer *p, const char *word, const hl_op *op) {
 }
 
 static void print_simple_statement(hl_printer *p, const hl_op *op) {
-    uint32_t effects = hl_op_table[op->code].effects;
+    uint32_t effects = hl_effects(op);
     if (op->code == HL_SET || (op->code == HL_STORE && hl_prints_as_index(p, op))) print_set(p, op);
     else if (op->code == HL_LOCAL || op->code == HL_SHARED_DYNAMIC) hl_print_array(p, op);
     else if (effects & HL_IS_ENDS_REGION) put(p, hl_op_name(op));

@@ -1,5 +1,5 @@
 /* Decides which ops are written inside their user. Parsing such text must give each op its place again. A finished kernel orders
- * the pure ops, gets and loads between two statements by first demand, so within that stretch the order of writing is free. */
+ * the other ops between two statements by first demand, so within that stretch the order of writing is free. */
 #include "text/printer.h"
 
 #include <string.h>
@@ -16,7 +16,7 @@ bool hl_is_folded(const hl_printer *p, const hl_op *op) {
     return plan && plan->folded;
 }
 
-static bool is_statement(const hl_op *op) { return hl_op_table[op->code].effects & ((HL_IS_IMPURE & ~HL_IS_READS) | HL_IS_TEXT); }
+static bool is_statement(const hl_op *op) { return hl_effects(op) & HL_IS_KEPT; }
 
 static bool same_position(hl_loc a, hl_loc b) { return a.line == b.line && (!a.line || strcmp(a.file, b.file) == 0); }
 

@@ -35,8 +35,9 @@ bool hl_is_reserved(const char *word) {
 
 bool hl_is_harmless(hl_opcode code, bool last_operand_is_constant) {
     if (code == HL_DIV || code == HL_REM || code == HL_CEIL_DIV) return last_operand_is_constant;
-    /* A promise may hold only under the left side, and an op with text declares its own effects. */
-    return code == HL_GET || (code != HL_ASSUME_MULTIPLE && !(hl_op_table[code].effects & (HL_IS_IMPURE | HL_IS_TEXT)));
+    /* A promise may hold only under the left side, a place is written as its load is, and an op with text has its own effects. */
+    if (code == HL_ASSUME_MULTIPLE || code == HL_AT) return false;
+    return code == HL_GET || !(hl_op_table[code].effects & (HL_IS_IMPURE | HL_IS_TEXT));
 }
 
 bool hl_has_open_operands(hl_opcode code) { return strpbrk(hl_op_table[code].operands, "*yz") != NULL; }
@@ -50,7 +51,8 @@ static bool fills_first_operand(hl_opcode code) {
 }
 
 bool hl_takes_hint(hl_opcode code, uint32_t index) {
-    return fills_first_operand(code) ? index > 0 : is_capital(hl_operand_letter(code, index));
+    char letter = hl_operand_letter(code, index);
+    return fills_first_operand(code) ? index > 0 : is_capital(letter) || letter == 's';
 }
 
 haul_type hl_literal_hint(hl_opcode code, uint32_t argc, hl_op *const *args, bool trust_constants) {

@@ -1,0 +1,84 @@
+/* The evaluator's state: what names mean, where the builder stands, and how much work is left. */
+#include "text/eval.h"
+
+#include <string.h>
+
+void hl_spend(hl_evaluator *ev, hl_position at, size_t steps) {
+    if (steps > HL_MAX_STEPS - ev->steps)
+        hl_source_fail(&ev->source, at, HAUL_ERROR_LIMIT,
+                       "unrolling the kernel takes more than %d steps; use a for that is not static", HL_MAX_STEPS);
+    ev->steps += (uint32_t)steps;
+}
+
+void hl_begin_statement(hl_evaluator *ev, const hl_statement *s) {
+    ev->position_is_stated = s->stated.file != NULL;
+    hl_spend(ev, s->at, 1 + (s->stated.file ? strlen(s->stated.file) / 256 : 0));
+    if (s->stated.file) haul_builder_locate(ev->b, s->stated.file, s->stated.line);
+    else hl_builder_at(ev, s->at);
+}
+
+haul_builder *hl_builder_at(hl_evaluator *ev, hl_position at) {
+    return ev->position_is_stated ? ev->b : haul_builder_locate(ev->b, ev->source.file, at.line);
+}
+
+hl_op *hl_built(hl_evaluator *ev, hl_op *op) {
+    const haul_diag *error = haul_builder_error(ev->b);
+    if (!error) return op;
+    if (haul_diag_status(error) == HAUL_ERROR_MEMORY) hl_throw_memory(ev->source.arena.escape);
+    if (ev->source.define) HL_REFUSE(ev, (hl_position){0}, "%s", haul_diag_message(error));
+    hl_throw(ev->source.arena.escape, haul_diag_status(error), (hl_loc){haul_diag_file(error), haul_diag_line(error)}, "%s",
+             haul_diag_message(error));
+}
+
+uint32_t hl_open_scope(hl_evaluator *ev) {
+    uint32_t outer = ev->scope;
+    ev->scope = ev->bindings.count;
+    return outer;
+}
+
+void hl_close_scope(hl_evaluator *ev, uint32_t outer) {
+    while (ev->bindings.count > ev->scope) {
+        const hl_binding *binding = &ev->bindings.items[--ev->bindings.count];
+        binding->name->meaning = binding->hidden;
+    }
+    ev->scope = outer;
+}
+
+void hl_bind(hl_evaluator *ev, const hl_statement *s, hl_value value) {
+    hl_symbol *name = s->name;
+    if (name->meaning > ev->scope)
+        HL_MISSPELT(ev, s->at, "'%s' is already declared on line %u; choose another name", name->text,
+                    ev->bindings.items[name->meaning - 1].line);
+    HL_PUSH(&ev->source.arena, ev->bindings, (hl_binding){name, value, s->at.line, name->meaning});
+    name->meaning = ev->bindings.count;
+}
+
+const hl_value *hl_find(const hl_evaluator *ev, const hl_symbol *name) {
+    return name->meaning ? &ev->bindings.items[name->meaning - 1].value : NULL;
+}
+
+bool hl_find_type(const char *name, haul_type *out_type) {
+    *out_type = haul_type_from_name(name);
+    return *out_type || strcmp(name, "void") == 0;
+}
+
+hl_value hl_look_up(hl_evaluator *ev, const hl_node *name) {
+    const char *text = name->name->text;
+    const hl_value *value = hl_find(ev, name->name);
+    if (value) return *value;
+    haul_type type;
+    if (hl_find_type(text, &type)) return (hl_value){HL_VALUE_TYPE, .type = type};
+
+    hl_opcode code;
+    if (hl_find_op(text, &code))
+        HL_MISSPELT(ev, name->at, "nothing is called '%s' here; to use the op, write %s(...)", text, text);
+    hl_nearest nearest = {.word = text};
+    for (uint32_t i = ev->bindings.count; i-- > 0;) hl_nearest_offer(&nearest, ev->bindings.items[i].name->text);
+    HL_MISSPELT(ev, name->at, "nothing is called '%s' here%s", text, hl_nearest_advice(&ev->source.arena, &nearest));
+}
+
+const char *hl_plain_name(hl_evaluator *ev, const hl_symbol *name, const char *nameless) {
+    size_t length = strcspn(name->text, "$");
+    if (!length) return nameless;
+    return name->text[length] ? hl_intern(&ev->source.arena, &ev->source.symbols, name->text, length)->text : name->text;
+}

@@ -1,0 +1,267 @@
+/* Reads statements, and the file around them. Only the reserved words begin a statement by themselves; `shared`, `block` and
+ * their like do so by where they stand, and stay free as names. */
+#include "text/reader.h"
+
+#include <string.h>
+
+static hl_statement *new_statement(hl_reader *r, hl_statement_kind kind) {
+    hl_statement *s = HL_NEW(&r->source->arena, hl_statement, 1);
+    s->kind = kind;
+    s->at = r->token.at;
+    return s;
+}
+
+static uint32_t read_plain_number(hl_reader *r, const char *expected) {
+    if (r->token.kind != HL_TOKEN_NUMBER) hl_unexpected(r, expected);
+    hl_number number = hl_token_number(r->source, &r->token);
+    if (number.is_real || number.suffix || number.integer > UINT32_MAX) hl_unexpected(r, expected);
+    return (uint32_t)number.integer;
+}
+
+static void read_stated_position(hl_reader *r, hl_statement *s) {
+    if (!hl_accept_here(r, "@")) return;
+    if (r->token.kind != HL_TOKEN_STRING) hl_unexpected(r, "a file's name in quotes after '@'");
+    s->stated.file = hl_token_string(r->source, &r->token);
+    hl_reader_next(r);
+    hl_expect(r, ":", "between the file and its line");
+    s->stated.line = read_plain_number(r, "a line number");
+    hl_reader_next(r);
+}
+
+static void end_statement(hl_reader *r, hl_statement *s) {
+    if (s) read_stated_position(r, s);
+    if (r->token.kind == HL_TOKEN_END || !hl_continues(r, &r->token) || hl_token_is(&r->token, "}")) return;
+    if (!hl_accept(r, ";")) hl_unexpected(r, "the end of the line");
+}
+
+static void read_binding(hl_reader *r, hl_statement *s) {
+    s->name = hl_read_name(r, "a name");
+    if (s->kind == HL_STATEMENT_CONST) HL_PUSH(&r->source->arena, r->file.constant_names, s->name);
+    if (s->kind == HL_STATEMENT_VAR && hl_accept(r, "[")) s->extents = hl_read_list(r, "]");
+    if (hl_accept(r, ":")) s->type = hl_read_word(r, "a type");
+    hl_expect(r, "=", "and a value");
+    s->value = hl_read_expression(r);
+}
+
+/* Takes `word` if a name follows it; otherwise it is itself the name of a type. */
+static bool accept_qualifier(hl_reader *r, const char *word) {
+    return hl_token_is(&r->token, word) && hl_reader_peek(r).kind == HL_TOKEN_NAME && hl_accept(r, word);
+}
+
+static void read_declaration(hl_reader *r, hl_statement *s) {
+    s->name = hl_read_name(r, s->kind == HL_STATEMENT_PARAM ? "a parameter" : "a name");
+    hl_expect(r, ":", "and a type");
+    if (s->kind == HL_STATEMENT_PARAM) {
+        if (accept_qualifier(r, "read")) s->access = HAUL_READ;
+        else if (accept_qualifier(r, "write")) s->access = HAUL_WRITE;
+        else if (accept_qualifier(r, "read_write")) s->access = HAUL_READ_WRITE;
+        s->is_tensor_map = accept_qualifier(r, "tensor_map");
+    }
+    s->type = hl_read_word(r, "a type");
+    bool is_scalar = s->kind == HL_STATEMENT_PARAM && !s->access;
+    if (is_scalar && (s->is_tensor_map || hl_token_is(&r->token, "[")))
+        hl_source_fail(r->source, s->at, HAUL_ERROR_SYNTAX, "the view '%s' needs read, write or read_write before its type",
+                       s->name->text);
+    if (is_scalar) return;
+    hl_expect(r, "[", "and the extents");
+    s->extents = hl_read_list(r, "]");
+    for (hl_node **tail = &s->options; r->token.kind == HL_TOKEN_NAME && hl_continues(r, &r->token); tail = &(*tail)->next)
+        *tail = hl_read_word(r, "an option");
+}
+
+static void read_setting(hl_reader *r, hl_statement *s) {
+    s->name = hl_read_name(r, "a name");
+    hl_node **tail = &s->value;
+    do {
+        *tail = hl_read_expression(r);
+        tail = &(*tail)->next;
+    } while (hl_accept_here(r, ","));
+}
+
+/* Whether the token is = or the like of +=, and if so which. */
+static bool is_assignment(const hl_token *token, const hl_operator **out_sign) {
+    if (token->kind != HL_TOKEN_SIGN || token->text[token->length - 1] != '=') return false;
+    *out_sign = hl_operator_of_sign(token->text, token->length - 1, false);
+    return token->length == 1 || (*out_sign && hl_operator_assigns(*out_sign));
+}
+
+static void read_call_or_assignment(hl_reader *r, hl_statement *s) {
+    s->value = hl_read_expression(r);
+    if (hl_continues(r, &r->token) && is_assignment(&r->token, &s->sign)) {
+        if (s->value->kind != HL_NODE_NAME && s->value->kind != HL_NODE_INDEX)
+            hl_source_fail(r->source, s->at, HAUL_ERROR_SYNTAX, "only a var or an indexed view can be assigned to");
+        hl_reader_next(r);
+        s->kind = HL_STATEMENT_ASSIGN;
+        s->target = s->value;
+        s->value = hl_read_expression(r);
+    } else if (s->value->kind != HL_NODE_CALL) hl_unexpected(r, s->value->kind == HL_NODE_NAME ? "'=' or '('" : "'='");
+}
+
+static hl_statement *read_statement(hl_reader *r);
+
+static void read_body(hl_reader *r, hl_statement **tail) {
+    hl_position open = r->token.at;
+    hl_reader_descend(r, &r->block_depth, "blocks");
+    hl_expect(r, "{", "to open the block");
+    while (!hl_accept(r, "}")) {
+        if (r->token.kind == HL_TOKEN_END)
+            hl_unexpected(r, hl_arena_format(&r->source->arena, "'}' to close the '{' of line %u", open.line));
+        if (hl_accept(r, ";")) continue;
+        *tail = read_statement(r);
+        tail = &(*tail)->next;
+    }
+    r->block_depth--;
+}
+
+static void read_block(hl_reader *r, hl_statement *s) {
+    read_stated_position(r, s);
+    read_body(r, &s->body);
+}
+
+static void read_if(hl_reader *r, hl_statement *s) {
+    s->kind = HL_STATEMENT_IF;
+    s->value = hl_read_expression(r);
+    read_block(r, s);
+    if (!hl_accept(r, "else")) return;
+    if (!hl_token_is(&r->token, "if") && !hl_token_is(&r->token, "static")) {
+        read_body(r, &s->otherwise);
+        return;
+    }
+    s->otherwise = new_statement(r, HL_STATEMENT_IF);
+    s->otherwise->is_static = hl_accept(r, "static") || s->is_static;
+    hl_reader_descend(r, &r->block_depth, "blocks and else ifs");
+    hl_expect(r, "if", "after 'else static'");
+    read_if(r, s->otherwise);
+    r->block_depth--;
+}
+
+static void read_for(hl_reader *r, hl_statement *s) {
+    s->kind = HL_STATEMENT_FOR;
+    s->name = hl_read_name(r, "the counter's name");
+    hl_expect(r, "in", "after the counter");
+    s->value = hl_read_expression(r);
+    hl_expect(r, "..", "between the bounds");
+    s->value->next = hl_read_expression(r);
+    if (hl_accept(r, "step")) s->value->next->next = hl_read_expression(r);
+    read_block(r, s);
+}
+
+static bool read_compound(hl_reader *r, hl_statement *s) {
+    if (hl_accept(r, "if")) read_if(r, s);
+    else if (hl_accept(r, "for")) read_for(r, s);
+    else if (hl_token_is(&r->token, "while") || hl_token_is(&r->token, "loop")) {
+        s->kind = HL_STATEMENT_LOOP;
+        if (!hl_accept(r, "loop") && hl_accept(r, "while")) s->value = hl_read_expression(r);
+        read_block(r, s);
+    } else return false;
+    return true;
+}
+
+static hl_statement_kind kind_of_simple(const hl_reader *r, hl_opcode *out_jump) {
+    static const struct {
+        const char *word;
+        hl_statement_kind kind;
+        hl_opcode jump;
+    } words[] = {
+        {"const", HL_STATEMENT_CONST, 0},
+        {"let", HL_STATEMENT_LET, 0},
+        {"var", HL_STATEMENT_VAR, 0},
+        {"break", HL_STATEMENT_JUMP, HL_BREAK},
+        {"continue", HL_STATEMENT_JUMP, HL_CONTINUE},
+        {"return", HL_STATEMENT_JUMP, HL_RETURN},
+        {"shared", HL_STATEMENT_SHARED, 0},
+        {"local", HL_STATEMENT_LOCAL, 0},
+        {"block", HL_STATEMENT_SETTING, 0},
+        {"cluster", HL_STATEMENT_SETTING, 0},
+        {"min_blocks", HL_STATEMENT_SETTING, 0},
+        {"max_registers", HL_STATEMENT_SETTING, 0},
+    };
+    for (size_t i = 0; i < HL_COUNT(words); i++) {
+        if (!hl_token_is(&r->token, words[i].word)) continue;
+        hl_token after = hl_reader_peek(r);
+        const hl_operator *sign;
+        if (!hl_is_reserved(words[i].word) && (hl_token_is(&after, "[") || is_assignment(&after, &sign))) break;
+        *out_jump = words[i].jump;
+        return words[i].kind;
+    }
+    return HL_STATEMENT_CALL;
+}
+
+static void read_simple(hl_reader *r, hl_statement *s) {
+    hl_opcode jump = HL_BREAK;
+    s->kind = kind_of_simple(r, &jump);
+    if (s->kind == HL_STATEMENT_CALL) read_call_or_assignment(r, s);
+    else if (s->kind == HL_STATEMENT_SETTING) read_setting(r, s);
+    else {
+        hl_reader_next(r);
+        if (s->kind == HL_STATEMENT_JUMP) s->jump = jump;
+        else if (s->kind == HL_STATEMENT_SHARED || s->kind == HL_STATEMENT_LOCAL) read_declaration(r, s);
+        else read_binding(r, s);
+    }
+    end_statement(r, s);
+}
+
+static hl_statement *read_statement(hl_reader *r) {
+    hl_statement *s = new_statement(r, HL_STATEMENT_CALL);
+    const hl_token *token = &r->token;
+    /* What comes here owes nothing to the line before, so a fault is this line's. */
+    r->token.previous_end = token->at;
+    s->is_static = hl_accept(r, "static");
+    if (s->is_static && !hl_token_is(token, "if") && !hl_token_is(token, "for") && !hl_token_is(token, "assert"))
+        hl_unexpected(r, "'if', 'for' or 'assert' after 'static'");
+    if (token->kind != HL_TOKEN_NAME || hl_token_is(token, "else")) hl_unexpected(r, "a statement");
+    if (!read_compound(r, s)) read_simple(r, s);
+    return s;
+}
+
+static void read_version(hl_reader *r) {
+    hl_expect(r, "haul", "and the format's version first, as in 'haul 1'");
+    uint32_t version = read_plain_number(r, "the format's version, as in 'haul 1'");
+    if (version > HL_TEXT_VERSION)
+        hl_source_fail(r->source, r->token.at, HAUL_ERROR_SYNTAX,
+                       "this is version %u of the format, and haul %s reads up to version %d; use a newer haul", version,
+                       haul_version(), HL_TEXT_VERSION);
+    if (!version) hl_unexpected(r, "a version of 1 or more");
+    hl_reader_next(r);
+    end_statement(r, NULL);
+}
+
+static hl_statement *read_kernel(hl_reader *r) {
+    hl_statement *kernel = new_statement(r, HL_STATEMENT_KERNEL);
+    r->token.previous_end = r->token.kind == HL_TOKEN_END ? r->token.previous_end : r->token.at;
+    if (!hl_accept(r, "kernel")) hl_unexpected(r, "'const' or 'kernel'");
+    kernel->name = hl_read_name(r, "the kernel's name");
+    hl_expect(r, "(", "and the parameters");
+    r->brackets++;
+    for (hl_statement **tail = &kernel->params; !hl_token_is(&r->token, ")"); tail = &(*tail)->next) {
+        *tail = new_statement(r, HL_STATEMENT_PARAM);
+        read_declaration(r, *tail);
+        read_stated_position(r, *tail);
+        if (!hl_accept(r, ",") && !hl_token_is(&r->token, ")")) hl_unexpected(r, "',' or ')' after a parameter");
+    }
+    r->brackets--;
+    hl_reader_next(r);
+    read_block(r, kernel);
+    return kernel;
+}
+
+hl_file hl_read_file(hl_source *source, const char *text, size_t length) {
+    if (length > HL_MAX_TEXT_BYTES)
+        hl_source_fail(source, (hl_position){1, 1}, HAUL_ERROR_LIMIT, "a file has at most %d bytes, and this has %zu",
+                       HL_MAX_TEXT_BYTES, length);
+    hl_reader r = hl_reader_start(source, text, length);
+    read_version(&r);
+    for (hl_statement **tail = &r.file.constants; hl_token_is(&r.token, "const"); tail = &(*tail)->next)
+        *tail = read_statement(&r);
+    r.file.kernel = read_kernel(&r);
+    r.token.previous_end = r.token.at;
+    if (r.token.kind != HL_TOKEN_END) hl_unexpected(&r, "the end of the text, since a file holds one kernel");
+    return r.file;
+}
+
+hl_node *hl_read_value(hl_source *source, const char *text) {
+    hl_reader r = hl_reader_start(source, text, strlen(text));
+    hl_node *value = hl_read_expression(&r);
+    if (r.token.kind != HL_TOKEN_END) hl_unexpected(&r, "the end of the value");
+    return value;
+}
