@@ -9,6 +9,7 @@ struct haul_builder {
     hl_emitter e;
     HL_LIST(const char *) files;
     bool has_grid;
+    uint32_t requirements;
     hl_arena scratch;
 };
 
@@ -38,6 +39,8 @@ hl_op *hl_build_entered(haul_builder *b, const hl_call *call);
 _Noreturn void hl_build_fail(haul_builder *b, haul_status status, const char *format, ...) HL_PRINTF(3, 4);
 /* Checks that `value`, the argument that `caller` knows as `role`, is this builder's and still in scope. */
 void hl_build_check_value(haul_builder *b, const char *caller, const char *role, const hl_op *value);
+/* Checks that the kernel can have one more op. */
+void hl_build_check_room(haul_builder *b, const char *caller);
 /* Checks that a name is an identifier, and copies it. */
 const char *hl_build_name(haul_builder *b, const char *caller, const char *name);
 /* Adds a parameter. */

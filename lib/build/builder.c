@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { MAX_TEXT_BYTES = 1 << 16 };
+enum { MAX_TEXT_BYTES = 1 << 16, MAX_REQUIREMENTS = 256 };
 
 void hl_build_fail(haul_builder *b, haul_status status, const char *format, ...) {
     va_list arguments;
@@ -134,9 +134,13 @@ static void take_text(haul_builder *b, hl_op *op, const hl_call *call) {
     if (row) op->attr[0] |= row->effects;
 }
 
+void hl_build_check_room(haul_builder *b, const char *caller) {
+    if (b->e.k->op_count >= HL_MAX_OPS) hl_build_fail(b, HAUL_ERROR_LIMIT, "%s: a kernel has at most %d ops", caller, HL_MAX_OPS);
+}
+
 static hl_op *create(haul_builder *b, const hl_call *call) {
     const char *name = hl_op_table[call->code].name;
-    if (b->e.k->op_count >= HL_MAX_OPS) hl_build_fail(b, HAUL_ERROR_LIMIT, "%s: a kernel has at most %d ops", name, HL_MAX_OPS);
+    hl_build_check_room(b, name);
     if (call->argc > HL_MAX_OPERANDS)
         hl_build_fail(b, HAUL_ERROR_LIMIT, "%s: an op has at most %d operands", name, HL_MAX_OPERANDS);
     if (call->argc && !call->args) hl_build_fail(b, HAUL_ERROR_ARGUMENT, "%s: the array of operands is NULL", name);
@@ -188,6 +192,8 @@ hl_op *hl_build_entered(haul_builder *b, const hl_call *call) {
         HL_WRONG(op, "it is not inside a loop");
     if (op->code == HL_GRID && b->has_grid) HL_WRONG(op, "the kernel already has a grid");
     b->has_grid |= op->code == HL_GRID;
+    if (op->code == HL_REQUIRE && ++b->requirements > MAX_REQUIREMENTS)
+        hl_reject(op, HAUL_ERROR_LIMIT, "a kernel has at most %d requirements", MAX_REQUIREMENTS);
     hl_op_insert(b->e.region, NULL, op);
     return op;
 }

@@ -24,7 +24,10 @@ void haul_if(haul_builder *b, haul_value *condition) { open_region(b, &(hl_call)
 void haul_loop(haul_builder *b) { open_region(b, &(hl_call){.code = HL_LOOP}); }
 
 haul_value *haul_for(haul_builder *b, const char *name, haul_value *begin, haul_value *end, haul_value *step) {
-    return haul_name(b, open_region(b, &(hl_call){HL_FOR, OPERANDS(begin, end, step)}), name);
+    hl_op *counter = open_region(b, &(hl_call){HL_FOR, OPERANDS(begin, end, step)});
+    HL_ENTER(b, NULL);
+    counter->name = hl_build_name(b, "for", name);
+    return counter;
 }
 
 void haul_else(haul_builder *b) {

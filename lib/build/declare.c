@@ -5,6 +5,7 @@
 #include <string.h>
 
 enum { MAX_THREADS = 1024, MAX_CLUSTER = 16, MAX_LOCAL_BYTES = 1 << 15, MAX_SHARED_BYTES = 1 << 30, MAX_ALIGNMENT = 4096 };
+enum { MAX_SHARED_ARRAYS = 1024 };
 
 #define WRONG(...) hl_build_fail(b, HAUL_ERROR_KERNEL, __VA_ARGS__)
 
@@ -229,6 +230,8 @@ static hl_op *declare_array(haul_builder *b, hl_op *op, const char *name, haul_t
 
 haul_value *haul_shared(haul_builder *b, const char *name, haul_type element, uint32_t rank, const int64_t *shape) {
     HL_ENTER(b, NULL);
+    if (b->e.k->shared.count >= MAX_SHARED_ARRAYS)
+        hl_build_fail(b, HAUL_ERROR_LIMIT, "shared: a kernel has at most %d shared arrays", MAX_SHARED_ARRAYS);
     return declare_array(b, hl_op_create(b->e.k, HL_SHARED, HAUL_VIEW, 0, NULL), name, element, rank, shape);
 }
 

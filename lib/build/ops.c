@@ -2,13 +2,17 @@
 #include "haul/ops.h"
 
 #include "build/build.h"
+#include "ir/fold.h"
 
 static hl_op *constant(haul_builder *b, const char *caller, haul_type type, bool is_real, int64_t integer, double real) {
     HL_ENTER(b, NULL);
+    hl_build_check_room(b, caller);
     bool wants_real = hl_is_float(type) || hl_is_float8(type);
     if (!hl_is_data(type) || (is_real && !wants_real))
         hl_build_fail(b, HAUL_ERROR_KERNEL, "%s: there is no such constant of type %s", caller, hl_type_text(type).text);
-    if (wants_real) return hl_real(b->e.k, type, is_real ? real : (double)integer);
+    if (is_real) return hl_real(b->e.k, type, real);
+    /* By way of a double, a large integer would round twice. */
+    if (wants_real && hl_fold(HL_CONVERT, type, HAUL_I64, &integer, &integer)) return hl_int(b->e.k, type, integer);
     if (hl_scalar(type) != HAUL_U64 && !hl_holds(type, integer))
         hl_build_fail(b, HAUL_ERROR_KERNEL, "%s: %lld does not fit %s", caller, (long long)integer, haul_type_name(type));
     return hl_int(b->e.k, type, integer);

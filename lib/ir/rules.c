@@ -62,15 +62,24 @@ static const char *expectation(char letter, const hl_op *arg) {
     }
 }
 
+static void check_letters(const hl_op *op, bool of_constants) {
+    for (uint32_t i = 0; i < op->argc; i++) {
+        const hl_op *arg = op->args[i];
+        const char *expected = hl_is_const(arg) == of_constants ? expectation(hl_operand_letter(op->code, i), arg) : NULL;
+        if (expected)
+            HL_WRONG(op, "operand %u, %s, is %s; expected %s", i + 1, hl_describe(arg), hl_type_text(arg->type).text, expected);
+    }
+}
+
 /* Returns the type that the capitals share. */
 static haul_type check_operands(const hl_op *op) {
+    /* A constant may only have taken its wrong type from another operand, so it is blamed last. */
+    check_letters(op, false);
+    check_letters(op, true);
     const hl_op *first = NULL;
     for (uint32_t i = 0; i < op->argc; i++) {
         const hl_op *arg = op->args[i];
         char letter = hl_operand_letter(op->code, i);
-        const char *expected = expectation(letter, arg);
-        if (expected)
-            HL_WRONG(op, "operand %u, %s, is %s; expected %s", i + 1, hl_describe(arg), hl_type_text(arg->type).text, expected);
         if (!(letter >= 'A' && letter <= 'Z') && letter != 's') continue;
         if (!first) first = arg;
         if (arg->type != first->type)
@@ -172,6 +181,7 @@ static haul_type check_own_rule(hl_op *op) {
             HL_WRONG(op, "a variable holds a scalar, a vector or a token, not a %s", haul_type_name(x->type));
         return x->type;
     case HL_SET:
+        if (op->args[1]->type == x->type) break;
         check_type(op, op->args[1], hl_arena_format(&op->kernel->arena, "the new value of %s", hl_describe(x)), x->type);
         break;
     case HL_GET:

@@ -7,6 +7,7 @@
 
 enum { MAX_ASM_OPERANDS = 256 };
 
+static const char *plural(uint32_t count) { return count == 1 ? "" : "s"; }
 static bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
 bool hl_next_constraint(const char **cursor, hl_constraint *out) {
@@ -37,9 +38,10 @@ static void check_constraints(const hl_op *op, uint32_t *out_outputs) {
                  "cannot read the constraints from \"%s\"; each is a letter, after = or =& for an output. Declare a clobber of "
                  "memory as an effect",
                  cursor);
-    if (inputs != op->argc) HL_WRONG(op, "the constraints name %u operands, and %u came", inputs, op->argc);
+    if (inputs != op->argc) HL_WRONG(op, "the constraints name %u operand%s, and %u came", inputs, plural(inputs), op->argc);
     if (op->type == HAUL_VOID ? outputs != 0 : outputs != 1 && outputs != hl_lanes(op->type))
-        HL_WRONG(op, "the constraints name %u outputs, but the result is %s", outputs, hl_type_text(op->type).text);
+        HL_WRONG(op, "the constraints name %u output%s, but the result is %s", outputs, plural(outputs),
+                 hl_type_text(op->type).text);
     *out_outputs = outputs;
 }
 
@@ -77,7 +79,8 @@ static void check_intrinsic(const hl_op *op) {
     }
     if (!same_to_llvm(op->type, row->result))
         HL_WRONG(op, "%s gives %s, not %s", name, haul_type_name(row->result), hl_type_text(op->type).text);
-    if (op->argc != row->operand_count) HL_WRONG(op, "%s takes %u operands, not %u", name, row->operand_count, op->argc);
+    if (op->argc != row->operand_count)
+        HL_WRONG(op, "%s takes %u operand%s, not %u", name, row->operand_count, plural(row->operand_count), op->argc);
     for (uint32_t i = 0; i < op->argc; i++) {
         if (!same_to_llvm(op->args[i]->type, row->operand))
             HL_WRONG(op, "operand %u of %s, %s, is %s; expected %s", i + 1, name, hl_describe(op->args[i]),
