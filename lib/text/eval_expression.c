@@ -47,7 +47,7 @@ hl_op *hl_read_target(hl_evaluator *ev, hl_position at, hl_op *target) {
     return hl_built(ev, target->code == HL_VAR ? haul_get(b, (haul_var *)target) : haul_load(b, target));
 }
 
-/* Whether the expression is sure to be a constant, as every constant that the printer writes is. */
+/* Whether the expression has one value for every thread and launch. */
 static bool is_constant(const hl_evaluator *ev, const hl_node *node) {
     hl_opcode code;
     if (node->kind == HL_NODE_NAME) return !hl_find(ev, node->name) || hl_is_static(*hl_find(ev, node->name));

@@ -12,7 +12,9 @@ void hl_spend(hl_evaluator *ev, hl_position at, size_t steps) {
 
 void hl_begin_statement(hl_evaluator *ev, const hl_statement *s) {
     ev->position_is_stated = s->stated.file != NULL;
-    hl_spend(ev, s->at, 1 + (s->stated.file ? strlen(s->stated.file) / 256 : 0));
+    /* The builder finds a file by comparing its name with those that it has. */
+    size_t comparing = (1 + (size_t)ev->b->files.count) * (s->stated.file ? 16 + strlen(s->stated.file) : 16);
+    hl_spend(ev, s->at, 1 + comparing / 1024);
     if (s->stated.file) haul_builder_locate(ev->b, s->stated.file, s->stated.line);
     else hl_builder_at(ev, s->at);
 }

@@ -22,18 +22,18 @@ const char *hl_describe_value(hl_evaluator *ev, hl_value value) {
 
 static double rounded_to(haul_type type, double value) { return haul_float_from_bits(type, haul_float_to_bits(type, value)); }
 
-static hl_op *real_constant(hl_evaluator *ev, hl_position at, haul_type type, double value) {
+static void check_fits(hl_evaluator *ev, hl_position at, haul_type type, double value) {
     /* The 8-bit floats saturate, and so are judged by how far they moved. */
     if (isfinite(value) && fabs(rounded_to(hl_scalar(type), value) - value) > fmax(fabs(value) / 8, 1))
         HL_REFUSE(ev, at, "this number is too large for %s", haul_type_name(type));
-    return hl_built(ev, haul_float(hl_builder_at(ev, at), type, value));
 }
 
 hl_value hl_number_value(hl_evaluator *ev, const hl_node *number) {
     haul_type type = number->number.suffix;
     if (number->number.is_real) {
         double real = number->negative ? -number->number.real : number->number.real;
-        return type ? hl_op_value(real_constant(ev, number->at, type, real)) : (hl_value){HL_VALUE_REAL, .real = real};
+        hl_operand_value untyped = {{HL_VALUE_REAL, .real = real}, number->at};
+        return type ? hl_op_value(hl_typed(ev, untyped, type)) : untyped.value;
     }
     uint64_t magnitude = number->number.integer;
     int64_t integer = (int64_t)(number->negative ? 0 - magnitude : magnitude);
@@ -60,15 +60,16 @@ hl_op *hl_typed(hl_evaluator *ev, hl_operand_value operand, haul_type hint) {
     bool suits =
         hl_is_real_type(hint) || (value.kind == HL_VALUE_INTEGER && hl_is_integer(hint) && hl_holds(hint, value.integer));
     haul_type type = suits ? hint : default_type(value);
-    if (hl_is_real_type(type)) return real_constant(ev, operand.at, type, real_of(value));
-    return hl_built(ev, haul_int(ev->b, type, value.integer));
+    if (hl_is_real_type(type)) check_fits(ev, operand.at, type, real_of(value));
+    return hl_built(ev, value.kind == HL_VALUE_REAL ? haul_float(ev->b, type, value.real) : haul_int(ev->b, type, value.integer));
 }
 
 hl_op *hl_typed_exactly(hl_evaluator *ev, hl_operand_value operand, haul_type type) {
     hl_op *op = hl_typed(ev, operand, type);
     if (op->type == type) return op;
     HL_REFUSE(ev, operand.at, "expected a value of type %s, but found %s%s", hl_type_text(type).text,
-              hl_describe_value(ev, operand.value), hl_is_data(type) && hl_is_data(op->type) ? "; convert it" : "");
+              hl_describe_value(ev, operand.value),
+              hl_is_data(type) && hl_is_data(op->type) && !hl_is_untyped(operand.value) ? "; convert it" : "");
 }
 
 hl_op **hl_type_operands(hl_evaluator *ev, hl_opcode code, uint32_t argc, const hl_operand_value *operands) {

@@ -33,7 +33,7 @@ static bool can_fold(const hl_printer *p, const hl_op *op, const hl_op *user) {
 static void fold_operands(hl_printer *p, const hl_op *op) {
     const hl_op *last = hl_operand(op, op->argc - 1);
     uint32_t size = 1;
-    bool harmless = hl_is_harmless(op->code, last && hl_is_const(last));
+    bool harmless = hl_is_harmless(op->code, last && hl_is_const(last) && hl_is_integer(last->type));
     for (uint32_t i = 0; i < op->argc; i++) {
         if (!can_fold(p, op->args[i], op)) continue;
         hl_op_plan *operand = hl_plan_of(p, op->args[i]);

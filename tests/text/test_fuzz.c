@@ -1,0 +1,142 @@
+/* Mutated text is refused with a line, or gives a kernel that survives its round trip. */
+#include "support/fuzz.h"
+#include "support/kernel_text.h"
+#include "text/literal.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static const char *const snippets[] = {"0",
+                                       "1",
+                                       "-1",
+                                       "3",
+                                       "16",
+                                       "255u8",
+                                       "0.5",
+                                       "inf",
+                                       "nan",
+                                       "1e308",
+                                       "1f16x2",
+                                       "2147483648",
+                                       "9223372036854775807",
+                                       "-9223372036854775808",
+                                       "0xffffffffffffffff",
+                                       "true",
+                                       "false",
+                                       "t",
+                                       "n",
+                                       "k",
+                                       "sum",
+                                       "lanes",
+                                       "x",
+                                       "y",
+                                       "map",
+                                       "full",
+                                       "ring",
+                                       "pool",
+                                       "acc",
+                                       "tokens",
+                                       "place",
+                                       "f8e4m3",
+                                       "u64",
+                                       "bool",
+                                       "f32x16",
+                                       "token",
+                                       "void",
+                                       "mbarrier",
+                                       "token_none()",
+                                       "x[t]",
+                                       "&y[0, 0]",
+                                       "(",
+                                       ")",
+                                       "[",
+                                       "]",
+                                       "{",
+                                       "}",
+                                       ",",
+                                       "?",
+                                       "..",
+                                       "=",
+                                       "&&",
+                                       "||",
+                                       "/",
+                                       "%",
+                                       "<<",
+                                       "-",
+                                       "!",
+                                       "static ",
+                                       "\n",
+                                       "\"",
+                                       "\\",
+                                       "$",
+                                       "#",
+                                       "@ \"f\":1",
+                                       "\xff",
+                                       "\xe2\x80",
+                                       "break",
+                                       "return",
+                                       "if t > 0 {",
+                                       "} else {"};
+
+typedef struct span {
+    size_t start, end;
+} span;
+
+static bool is_word(char c) { return hl_is_letter(c) || hl_is_digit(c); }
+
+/* A line; or else a word, or one byte. */
+static span pick_span(uint64_t *state, const hl_text *text, bool line) {
+    span s = {.start = random_below(state, text->length)};
+    while (!line && text->data[s.start] == ' ') s.start++;
+    s.end = s.start + (s.start < text->length);
+    if (!line && !is_word(text->data[s.start])) return s;
+    while (s.start && (line ? text->data[s.start - 1] != '\n' : is_word(text->data[s.start - 1]))) s.start--;
+    while (s.end < text->length && (line ? text->data[s.end - 1] != '\n' : is_word(text->data[s.end]))) s.end++;
+    return s;
+}
+
+static void mutate(uint64_t *state, hl_text *text) {
+    enum { DROP_LINE, COPY_LINE, DROP_WORD, COPY_WORD, SNIPPET_FOR_WORD, ANOTHER_SNIPPET, ADD_SNIPPET, BYTE_FOR_WORD, KINDS };
+    uint32_t kind = random_below(state, KINDS);
+    span to = pick_span(state, text, kind <= COPY_LINE), from = pick_span(state, text, kind <= COPY_LINE);
+    hl_text changed = {0};
+    hl_text_append(&changed, text->data, to.start);
+    if (kind == COPY_LINE || kind == COPY_WORD) hl_text_append(&changed, text->data + from.start, from.end - from.start);
+    else if (kind == BYTE_FOR_WORD) hl_text_append(&changed, &(char){(char)next_random(state)}, 1);
+    else if (kind >= SNIPPET_FOR_WORD) hl_text_add(&changed, RANDOM_OF(state, snippets));
+    size_t rest = kind == COPY_LINE || kind == ADD_SNIPPET ? to.start : to.end;
+    hl_text_append(&changed, text->data + rest, text->length - rest);
+    hl_text_release(text);
+    *text = changed;
+}
+
+static bool is_accepted(const hl_text *text, uint64_t seed) {
+    haul_kernel *kernel;
+    haul_diag *diag = NULL;
+    haul_status status = haul_kernel_parse(text->data, text->length, "fuzz.haul", NULL, 0, &kernel, &diag);
+    if (status == HAUL_OK) assert_round_trip(kernel);
+    else if (kernel || status == HAUL_ERROR_INTERNAL || status == HAUL_ERROR_MEMORY || !haul_diag_line(diag))
+        ck_abort_msg("seed %llu: %s", (unsigned long long)seed, haul_diag_text(diag));
+    haul_kernel_destroy(kernel);
+    haul_diag_destroy(diag);
+    return status == HAUL_OK;
+}
+
+START_TEST(mutations_do_no_harm) {
+    char *original = read_source_file("tests/text/every_op.haul");
+    uint64_t rounds = fuzz_rounds(4000), accepted = 0;
+    for (uint64_t seed = fuzz_seed(), end = seed + rounds; seed < end; seed++) {
+        uint64_t state = seed;
+        hl_text text = {0};
+        hl_text_add(&text, strstr(original, "haul 1"));
+        for (uint32_t count = 1 + random_below(&state, 2); count; count--) mutate(&state, &text);
+        accepted += is_accepted(&text, seed);
+        hl_text_release(&text);
+    }
+    printf("%llu of %llu mutated texts were kernels\n", (unsigned long long)accepted, (unsigned long long)rounds);
+    ck_assert(rounds < 1000 || (accepted > rounds / 20 && accepted < rounds / 2));
+    free(original);
+}
+END_TEST
+
+void add_tests(TCase *tests) { tcase_add_test(tests, mutations_do_no_harm); }
