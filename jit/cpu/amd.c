@@ -1,0 +1,241 @@
+/* AMD's registers, exchanges, copies to and from LDS, and counters. A wave has one set of counters and runs in lockstep, so a
+ * copy or a wait is one instruction for all the lanes that run it together, and orders them. */
+#include "cpu/findings.h"
+
+enum { DWORD = 4 };
+
+static void point_to_implicit(hl_thread *t, const hl_point *p, uint64_t *frame) {
+    frame[p->results] = (uintptr_t)t->cluster->run->implicit_arguments;
+}
+
+/* The set bits of one half of a mask that stand for lower lanes, and an addend. */
+static void count_lower(hl_thread *t, const hl_point *p, uint64_t *frame) {
+    frame[p->results] = frame[1] + hl_count_of(frame[0] << p->model->detail & (hl_bit(t->lane) - 1));
+}
+
+/* Each byte of the third operand picks one of the others' eight bytes, the sign of an odd one, zeros or ones. */
+static void permute_bytes(hl_thread *t, const hl_point *p, uint64_t *frame) {
+    (void)t;
+    uint64_t bytes = frame[0] << 32 | frame[1], result = 0;
+    for (int i = 0; i < 4; i++) {
+        uint64_t choice = frame[2] >> 8 * i & 0xff, byte = choice > 12 ? 0xff : 0;
+        if (choice < 8) byte = bytes >> 8 * choice & 0xff;
+        else if (choice < 12) byte = (bytes >> (16 * (choice - 8) + 15) & 1) * 0xff;
+        result |= byte << 8 * i;
+    }
+    frame[p->results] = result;
+}
+
+static void extract_bits(hl_thread *t, const hl_point *p, uint64_t *frame) {
+    (void)t;
+    frame[p->results] = frame[0] >> frame[1] % 32 & (hl_bit(frame[2] % 32) - 1);
+}
+
+static void read_first_lane(hl_warp *w, const hl_point *p, uint64_t lanes) {
+    const uint64_t *first = hl_frame_of(w, hl_lowest(lanes));
+    HL_EACH_LANE (lane, lanes)
+        for (uint32_t i = 0; i < p->results; i++) hl_frame_of(w, lane)[p->results + i] = first[i];
+}
+
+static void take_from(hl_warp *w, const hl_point *p, uint64_t lanes, uint32_t lane, uint64_t from, uint32_t operand) {
+    from %= w->block->cluster->run->warp_size;
+    hl_frame_of(w, lane)[p->results] = lanes & hl_bit((uint32_t)from) ? hl_frame_of(w, (uint32_t)from)[operand] : 0;
+}
+
+static void read_lane(hl_warp *w, const hl_point *p, uint64_t lanes) {
+    HL_EACH_LANE (lane, lanes) take_from(w, p, lanes, lane, hl_frame_of(w, lane)[1], 0);
+}
+
+static void permute(hl_warp *w, const hl_point *p, uint64_t lanes) {
+    HL_EACH_LANE (lane, lanes) take_from(w, p, lanes, lane, hl_frame_of(w, lane)[0] / DWORD, 1);
+}
+
+static void ballot(hl_warp *w, const hl_point *p, uint64_t lanes) {
+    uint64_t votes = hl_ballot(w, lanes, 0);
+    HL_EACH_LANE (lane, lanes) hl_frame_of(w, lane)[p->results] = votes;
+}
+
+static void barrier(hl_warp *w, const hl_point *p, uint64_t lanes) {
+    hl_barrier_arrive(w, p, lanes, 0, w->block->cluster->run->block_warps, true);
+}
+
+/* Copies */
+
+/* The destination of a DMA is one scalar register: the hardware takes the first lane's, whatever the others hold. */
+static uint32_t uniform_destination(hl_warp *w, const hl_point *p, uint64_t lanes) {
+    uint32_t first = hl_lowest(lanes), base = (uint32_t)hl_frame_of(w, first)[1];
+    HL_EACH_LANE (lane, lanes) {
+        uint32_t own = (uint32_t)hl_frame_of(w, lane)[1];
+        if (own == base) continue;
+        hl_fault fault = {HAUL_FINDING_COPY_RULE,
+                          hl_side_of(&w->threads[lane], p),
+                          hl_side_of(&w->threads[first], p),
+                          hl_search_shared(&w->threads[first], p, p->shared, base, 1),
+                          own,
+                          "give the whole wave one destination, since each lane writes at its own distance from that"};
+        hl_report(w->block->cluster, &fault,
+                  "is lane %u's destination, but not lane %u's, and it must be the same across the wave", lane, first);
+        return base;
+    }
+    return base;
+}
+
+/* One lane of a DMA. It fills a dword at least, and lies a dword or four from the next. */
+static hl_lane_copy dma_lane(uint32_t base, uint32_t lane, uint64_t from, uint64_t size) {
+    uint32_t stride = size > DWORD ? 4 * DWORD : DWORD, valid = (uint32_t)hl_min((int64_t)size, stride);
+    return (hl_lane_copy){from, base + lane * stride, (uint32_t)hl_max(valid, DWORD), valid, DWORD, 1, 0};
+}
+
+static void issue(hl_warp *w, const hl_point *p, uint64_t lanes, uint32_t lane, hl_lane_copy copy) {
+    if (w->block->traced && lane == hl_lowest(lanes)) copy.span = hl_trace_copy(w, p, (uint64_t)copy.bytes * hl_count_of(lanes));
+    hl_copy_in(&w->threads[lane], p, copy);
+}
+
+/* (source, destination, size, offset) */
+static void load_to_lds(hl_warp *w, const hl_point *p, uint64_t lanes) {
+    uint32_t base = uniform_destination(w, p, lanes);
+    hl_order_lanes(w, lanes);
+    HL_EACH_LANE (lane, lanes) {
+        const uint64_t *frame = hl_frame_of(w, lane);
+        int32_t offset = (int32_t)frame[3];
+        issue(w, p, lanes, lane, dma_lane(base + (uint32_t)offset, lane, frame[0] + (uint64_t)offset, frame[2]));
+    }
+    hl_queue_commit(&w->copies);
+}
+
+/* A resource is the frame of the call that made it: (base, stride, bytes, flags). */
+static void make_resource(hl_thread *t, const hl_point *p, uint64_t *frame) {
+    (void)t;
+    frame[p->results] = (uintptr_t)frame;
+}
+
+/* (resource, destination, size, the lane's offset, a scalar offset, an offset). The range check is by dwords, and leaves out the
+ * scalar offset. */
+static void load_buffer_to_lds(hl_warp *w, const hl_point *p, uint64_t lanes) {
+    uint32_t base = uniform_destination(w, p, lanes);
+    hl_order_lanes(w, lanes);
+    HL_EACH_LANE (lane, lanes) {
+        const uint64_t *frame = hl_frame_of(w, lane), *resource = (const void *)hl_host(frame[0]);
+        uint32_t offset = (uint32_t)(frame[3] + frame[5]), records = (uint32_t)resource[2];
+        hl_lane_copy copy = dma_lane(base + (uint32_t)frame[5], lane, resource[0] + frame[4] + offset, frame[2]);
+        uint32_t room = offset < records ? records - offset : 0;
+        if (room < copy.valid) copy.valid = room / DWORD * DWORD;
+        issue(w, p, lanes, lane, copy);
+    }
+    hl_queue_commit(&w->copies);
+}
+
+/* gfx1250's (global, LDS, offset), with the width in bits in its name. */
+static hl_lane_copy async_lane(const hl_warp *w, const hl_point *p, uint32_t lane) {
+    const uint64_t *frame = hl_frame_of(w, lane);
+    int32_t offset = (int32_t)frame[2];
+    uint32_t bytes = p->number / 8;
+    return (hl_lane_copy){
+        frame[0] + (uint64_t)offset, (uint32_t)frame[1] + (uint32_t)offset, bytes, bytes, bytes < DWORD ? 1 : DWORD, 1, 0};
+}
+
+static void load_async(hl_warp *w, const hl_point *p, uint64_t lanes) {
+    hl_order_lanes(w, lanes);
+    HL_EACH_LANE (lane, lanes) issue(w, p, lanes, lane, async_lane(w, p, lane));
+    hl_queue_commit(&w->copies);
+}
+
+static void store_async(hl_warp *w, const hl_point *p, uint64_t lanes) {
+    hl_order_lanes(w, lanes);
+    uint32_t time = w->stores.closed + 1, span = hl_trace_copy(w, p, (uint64_t)p->number / 8 * hl_count_of(lanes));
+    HL_EACH_LANE (lane, lanes) {
+        hl_thread *t = &w->threads[lane];
+        hl_lane_copy as_load = async_lane(w, p, lane);
+        uint64_t to = as_load.from;
+        uint32_t from = as_load.to, bytes = as_load.bytes;
+        const hl_buffer *shared = hl_check_shared(t, p, from, bytes, as_load.to_align);
+        const hl_buffer *global = hl_check_global(t, p, to, bytes, 1, true);
+        if (t->cluster->checked)
+            hl_track_shared(t, t->block, shared, from, bytes, hl_access_queued(t, p, HL_READ, HL_STORES, time));
+        if (global->watched) hl_track_global(t, global, to, bytes, hl_access_queued(t, p, HL_WRITE, HL_STORES, time));
+        hl_queue_issue(
+            w, &w->stores,
+            (hl_copy){.to = hl_host(to), .from = t->block->shared + from, .bytes = bytes, .valid = bytes, .span = span});
+        span = 0;
+    }
+    hl_queue_commit(&w->stores);
+}
+
+static void take_turn(hl_warp *w, const hl_point *p, uint64_t lanes) {
+    (void)p, (void)lanes;
+    hl_queue_commit(&w->copies);
+}
+
+const hl_model hl_counted_model = {.together = take_turn};
+
+/* Waits. Loads and stores that share a counter finish in order only among themselves, so each kind may be all that is left. */
+
+static void wait_for(hl_warp *w, const hl_point *p, uint64_t lanes, uint64_t pending) {
+    hl_cluster *c = w->block->cluster;
+    const hl_run *run = c->run;
+    if (pending < HL_MAX_WAIT_COUNT) hl_trace_step(w, p, w->time, 0, "pending", (int64_t)pending);
+    uint32_t copies = hl_queue_wait(w, &w->copies, pending), stores = hl_queue_wait(w, &w->stores, pending);
+    if (!c->checked || !(run->code->flags & (HL_MODEL_COPIES | HL_MODEL_STORES))) return;
+    hl_tally tally = {0};
+    hl_release_lanes(w, lanes, &tally);
+    hl_clock *clock = hl_tally_open(c, &tally);
+    HL_EACH_LANE (lane, w->all) {
+        hl_thread *t = &w->threads[lane];
+        if (run->code->flags & HL_MODEL_COPIES) clock->at[run->first_slot[HL_COPIES] + t->index] = copies;
+        if (run->code->flags & HL_MODEL_STORES) clock->at[run->first_slot[HL_STORES] + t->index] = stores;
+        t->waited |= pending < HL_MAX_WAIT_COUNT;
+    }
+    hl_acquire_lanes(w, lanes, clock);
+    hl_tally_clear(c, &tally);
+}
+
+/* vmcnt lies in bits 0-3 and 14-15 on the chips that copy under it. */
+static void wait_vmcnt(hl_warp *w, const hl_point *p, uint64_t lanes) {
+    uint64_t counts = hl_frame_of(w, hl_lowest(lanes))[0];
+    wait_for(w, p, lanes, (counts & 15) | (counts >> 14 & 3) << 4);
+}
+
+static void wait_asynccnt(hl_warp *w, const hl_point *p, uint64_t lanes) {
+    wait_for(w, p, lanes, hl_frame_of(w, hl_lowest(lanes))[0]);
+}
+
+#define AMDGCN "llvm.amdgcn."
+
+const hl_model hl_amd_models[] = {
+    HL_REGISTER_AXES(AMDGCN "workitem.id", HL_REG_THREAD),
+    HL_REGISTER_AXES(AMDGCN "workgroup.id", HL_REG_BLOCK),
+    {AMDGCN "implicitarg.ptr", .alone = point_to_implicit},
+    {AMDGCN "mbcnt.lo", count_lower, NULL, 0, 0},
+    {AMDGCN "mbcnt.hi", count_lower, NULL, 0, 32},
+
+    {AMDGCN "exp2.f32", hl_approximate, NULL, 0, HL_HW_EXP2},
+    {AMDGCN "log.f32", hl_approximate, NULL, 0, HL_HW_LOG2},
+    {AMDGCN "rsq.f32", hl_approximate, NULL, 0, HL_HW_RSQRT},
+    {AMDGCN "rcp.f32", hl_approximate, NULL, 0, HL_HW_RCP},
+    {AMDGCN "perm", .alone = permute_bytes},
+    {AMDGCN "ubfe.i32", .alone = extract_bits},
+    {AMDGCN "s.sleep", .alone = hl_sleep},
+
+    {AMDGCN "readfirstlane.*", .together = read_first_lane},
+    {AMDGCN "readlane.i32", .together = read_lane},
+    {AMDGCN "ds.bpermute", .together = permute},
+    {AMDGCN "ballot.*", .together = ballot},
+    {AMDGCN "wave.barrier", .together = hl_warp_barrier},
+    {AMDGCN "s.barrier", NULL, barrier, HL_MODEL_WHOLE_WARP, 0},
+
+    {AMDGCN "global.load.lds", NULL, load_to_lds, HL_MODEL_COPIES, 0},
+    {AMDGCN "load.to.lds.p1", NULL, load_to_lds, HL_MODEL_COPIES, 0},
+    {AMDGCN "make.buffer.rsrc.p8.p1", make_resource, NULL, HL_MODEL_KEEPS_FRAME, 0},
+    {AMDGCN "raw.ptr.buffer.load.lds", NULL, load_buffer_to_lds, HL_MODEL_COPIES, 0},
+    {AMDGCN "global.load.async.to.lds.b#", NULL, load_async, HL_MODEL_COPIES, 0},
+    {AMDGCN "global.store.async.from.lds.b#", NULL, store_async, HL_MODEL_STORES, 0},
+    {AMDGCN "s.waitcnt", .together = wait_vmcnt},
+    {AMDGCN "s.wait.asynccnt", .together = wait_asynccnt},
+
+    /* Ordinary accesses are done when their instruction is, and hints change no result. */
+    {.pattern = AMDGCN "s.wait.dscnt"},
+    {.pattern = AMDGCN "sched.barrier"},
+    {.pattern = AMDGCN "sched.group.barrier"},
+    {.pattern = AMDGCN "s.setprio"},
+    {NULL},
+};

@@ -1,0 +1,338 @@
+/* The model of a GPU. A launch is a run, whose clusters go one after another through each worker. A cluster's blocks run
+ * together, and each of their threads is a fiber. The whole model runs on those fibers, so any of it may end the cluster. */
+#ifndef HL_CPU_MACHINE_H
+#define HL_CPU_MACHINE_H
+
+#include "cpu/cpu.h"
+#include "cpu/fiber.h"
+#include "cpu/order.h"
+#include "cpu/pool.h"
+
+typedef struct hl_block hl_block;
+typedef struct hl_mbarrier hl_mbarrier;
+
+enum { HL_MAX_WARP = 64, HL_BARRIER_IDS = 16, HL_PAGE_BYTES = 512 };
+
+/* Memory that a kernel may touch: an argument, an allocation, or an array, whose addresses are the kernel's own. */
+typedef struct hl_buffer {
+    uint64_t start, bytes;
+    const char *name;
+    const hl_array *array;
+    const hl_param *param;
+    const hl_argument *argument;
+    bool writable;
+    bool watched; /* global memory that something in the kernel may write */
+} hl_buffer;
+
+typedef struct hl_findings {
+    struct hl_found *items;
+    uint32_t count, described;
+} hl_findings;
+
+typedef struct hl_run {
+    const hl_code *code;
+    const hl_signature *signature;
+    const hl_dispatch *dispatch;
+    haul_check_options options;
+    bool checked, early, counts_banks, lockstep;
+    uint32_t warp_size, block_threads, block_warps, cluster_blocks, cluster_threads;
+    uint32_t cluster_grid[3];
+    uint64_t clusters;
+    uint64_t order_step, order_start; /* the n-th cluster to run is start + n * step, modulo `clusters` */
+    uint32_t implicit_arguments[64];  /* AMD's */
+    /* The parameters, the shared arrays and then the device's allocations. */
+    hl_buffer *buffers;
+    uint32_t buffer_count;
+    uint32_t shared_end;
+    uint32_t block_mbarriers;
+    /* Thread t's slot in a clock, for a timeline, is first_slot[timeline] + t. */
+    uint32_t first_slot[HL_OWN_TIMELINES + 1], slots;
+    hl_timeline timelines[HL_OWN_TIMELINES]; /* those that the code uses; the rest have no slots */
+    uint32_t timeline_count;
+
+    atomic_uint_fast64_t started;
+    atomic_bool stopped, out_of_memory;
+    pthread_mutex_t lock; /* over the findings */
+    hl_findings findings;
+    hl_text output, trace; /* a run that writes these, or counts banks, has one worker */
+    struct hl_bank_count *bank_counts;
+} hl_run;
+
+/* An asynchronous copy that has not landed. */
+typedef struct hl_copy {
+    char *to;
+    const char *from;
+    struct hl_box_copy *box; /* a tensor copy's, which then has no pointer into global memory */
+    uint32_t bytes, valid;   /* zeros follow the valid bytes */
+    uint32_t time;           /* when its queue completes it */
+    uint32_t span : 31;      /* in the trace, or 0 */
+    uint32_t staged : 1;     /* `from` is the pool's copy of the source */
+} hl_copy;
+
+enum { HL_REMEMBERED_GROUPS = HL_MAX_WAIT_COUNT + 1 };
+
+/* Copies that complete in order: a thread's on NVIDIA, a wave's on AMD. Copies that are issued now get the time `closed` + 1. */
+typedef struct hl_copy_queue {
+    hl_copy *copies; /* a ring */
+    uint32_t first, count, capacity;
+    uint32_t closed, latest, read, done; /* times: the last given out, the last copy's, and those that waits have reached */
+    uint32_t staged;                     /* how many of the copies have read their sources */
+    uint32_t groups;
+    uint32_t *group_times; /* of the last HL_REMEMBERED_GROUPS, where those differ from the groups' numbers */
+} hl_copy_queue;
+
+enum { HL_REG_THREAD = 0, HL_REG_BLOCK = 3, HL_REG_GRID = 6, HL_REG_LANE = 9, HL_REG_RANK, HL_REG_RANKS, HL_REGISTER_COUNT };
+
+struct hl_thread {
+    hl_fiber fiber;
+    hl_cluster *cluster;
+    hl_block *block;
+    hl_warp *warp;
+    uint64_t *frame; /* of the call that it is parked in */
+    uint32_t index;  /* in the cluster */
+    uint32_t lane;
+    uint32_t slice; /* loop trips until it lets others run */
+    hl_copy_queue copies, stores;
+    hl_knowledge knows;
+    bool waited; /* for copies, since its last barrier */
+    hl_fences *fences;
+    const hl_point *last_store;
+    hl_mbarrier *awaited;
+    hl_thread *next_waiter;
+    char *locals;
+    uint32_t registers[HL_REGISTER_COUNT];
+};
+
+/* Each lane is in one of the masks, or is running. */
+struct hl_warp {
+    uint64_t ready;
+    uint64_t yielded; /* until every other thread has had its turn */
+    uint64_t parked;  /* until the other lanes come */
+    uint64_t held;    /* at a barrier */
+    uint64_t blocked; /* on an mbarrier */
+    uint64_t exited;
+    uint64_t all;
+    hl_thread *threads;
+    hl_block *block;
+    uint32_t index;                  /* in the block */
+    const hl_point *at[HL_MAX_WARP]; /* where each lane last stopped */
+    struct hl_barrier *held_at;
+    hl_copy_queue copies, stores;
+    uint32_t cluster_arrivals, cluster_waits;
+    /* For the trace: a logical clock, when it came to the barrier that holds it, and the lane that speaks for it plus one. */
+    uint64_t time, held_since;
+    uint32_t traced_lane;
+};
+
+typedef struct hl_barrier {
+    uint32_t arrived, expected; /* warps */
+    const hl_point *point;      /* of the first arrival */
+    uint32_t thread;
+    hl_tally tally;
+    uint64_t time;
+} hl_barrier;
+
+/* The step at which a thread last did something. */
+typedef struct hl_visit {
+    const hl_point *point;
+    uint32_t step;
+} hl_visit;
+
+struct hl_block {
+    hl_cluster *cluster;
+    hl_thread *threads;
+    hl_warp *warps;
+    char *shared; /* from address 0, which lies before HL_SHARED_BASE */
+    struct hl_page **shadow;
+    hl_mbarrier **mbarriers; /* by address / 8 */
+    uint32_t mbarrier_count;
+    uint32_t rank, live;
+    uint64_t steps_left;
+    bool traced;
+    hl_barrier barriers[HL_BARRIER_IDS];
+    hl_visit *visits; /* other blocks' last arrivals on its mbarriers, by thread */
+};
+
+/* One worker, and the cluster that it is running. */
+struct hl_cluster {
+    hl_run *run;
+    bool checked;
+    hl_thread *threads;
+    hl_warp *warps;
+    hl_block *blocks;
+    uint32_t *warp_order;
+    uint32_t warp_count;
+    hl_stacks *stacks;
+    char *shared, *locals;
+    hl_pool pool;            /* lasts for the cluster */
+    hl_pool lasting;         /* for the run */
+    hl_map pages, locations; /* of the global shadow, and of atomics */
+    struct hl_page *last_page;
+    uint64_t last_page_key;
+    const hl_buffer *last_buffer;
+
+    /* Each cluster starts with zeros from here on. */
+    hl_thread *current; /* whose stack is in use */
+    hl_warp *warp;      /* whose lanes are taking their turns; NULL to choose anew */
+    hl_fiber home;
+    uint64_t number, turn; /* in the grid, and in the order of the run */
+    uint64_t random;
+    uint32_t live;
+    bool diverged;
+    hl_barrier barrier;
+    hl_clock *barrier_clock;
+    uint32_t barrier_rounds;
+    hl_mbarrier *mbarriers;       /* a list of all that are in use */
+    struct hl_location *released; /* the global locations that it has touched */
+    hl_clocks clocks;
+    struct hl_trace *trace;
+};
+
+static inline uint64_t hl_bit(uint32_t lane) { return (uint64_t)1 << lane; }
+static inline uint32_t hl_lowest(uint64_t lanes) { return (uint32_t)__builtin_ctzll(lanes); }
+static inline uint32_t hl_count_of(uint64_t lanes) { return (uint32_t)__builtin_popcountll(lanes); }
+static inline uint64_t *hl_frame_of(const hl_warp *w, uint32_t lane) { return w->threads[lane].frame; }
+/* A kernel's addresses are integers until they have been checked. */
+static inline char *hl_host(uint64_t address) { return (char *)(uintptr_t)address; }
+
+#define HL_EACH_LANE(lane, lanes)                                                     \
+    for (uint64_t lane##_left = (lanes); lane##_left; lane##_left &= lane##_left - 1) \
+        for (uint32_t lane = hl_lowest(lane##_left), lane##_once = 1; lane##_once; lane##_once = 0)
+
+static inline bool hl_knows(const hl_thread *t, hl_timeline timeline, uint32_t thread, uint32_t time) {
+    return (thread == t->index && time <= t->knows.own[timeline]) ||
+           time <= t->knows.clock->at[t->cluster->run->first_slot[timeline] + thread];
+}
+
+/* run.c and device.c */
+
+/* Stacks are slow to map, so the device keeps them between launches. NULL when memory runs out. */
+hl_stacks *hl_stacks_borrow(haul_device *device, size_t count, size_t bytes);
+void hl_stacks_return(haul_device *device, hl_stacks *stacks);
+/* A new array of `first` empty buffers and then one for each allocation. NULL when memory runs out. */
+hl_buffer *hl_list_allocations(haul_device *device, uint32_t first, uint32_t *out_count);
+haul_status hl_cpu_launch(haul_function *function, const hl_dispatch *dispatch, void *stream, haul_diag **out_diag);
+/* The position in the grid of a cluster's block. */
+void hl_block_position(const hl_run *run, uint64_t cluster, uint32_t rank, uint32_t *out_position);
+
+/* schedule.c */
+
+/* Runs the threads, which are ready, until they have all ended or something stops the cluster. */
+void hl_cluster_run(hl_cluster *c);
+_Noreturn void hl_cluster_stop(hl_cluster *c);
+/* Stops the running thread, which has put itself in one of its warp's masks, until it is ready again. */
+void hl_suspend(hl_thread *t);
+void hl_yield(hl_thread *t);
+/* Runs the model of the point where `lanes` are parked. They are then ready, unless it holds them. */
+void hl_run_together(hl_warp *w, uint64_t lanes);
+/* The parked lanes that are at the lowest position from `position` on. */
+uint64_t hl_first_group(const hl_warp *w, uint32_t position);
+uint64_t hl_mix(uint64_t *state);
+
+/* stall.c */
+
+/* Reports lanes that are at a warp-wide op without the rest. */
+void hl_report_divergence(hl_warp *w, uint64_t lanes);
+/* No thread can run: reports why, and frees some or stops the cluster. */
+void hl_stall(hl_cluster *c);
+
+/* models.c and print.c */
+
+#define HL_REGISTER(name, index) {name, NULL, NULL, HL_MODEL_REGISTER, index}
+#define HL_REGISTER_AXES(name, first) \
+    HL_REGISTER(name ".x", first), HL_REGISTER(name ".y", (first) + 1), HL_REGISTER(name ".z", (first) + 2)
+
+/* The first is the hardware's f32 function whose opcode is the row's `detail`. */
+hl_thread_model hl_approximate, hl_sleep, hl_print;
+hl_warp_model hl_warp_barrier;
+/* The lanes whose bool `operand` is true. */
+uint64_t hl_ballot(const hl_warp *w, uint64_t lanes, uint32_t operand);
+
+/* barrier.c */
+
+/* `warps` is how many the barrier takes. */
+void hl_barrier_arrive(hl_warp *w, const hl_point *p, uint64_t lanes, uint32_t id, uint32_t warps, bool waits);
+hl_warp_model hl_cluster_arrive, hl_cluster_wait;
+/* Lets go of the warps that a barrier holds, whoever is missing. */
+void hl_barrier_open(hl_cluster *c, hl_barrier *barrier);
+
+/* access.c */
+
+static inline bool hl_within(const hl_buffer *buffer, uint64_t address, uint64_t bytes) {
+    return address - buffer->start <= buffer->bytes && bytes <= buffer->bytes - (address - buffer->start);
+}
+
+const hl_buffer *hl_search_shared(hl_thread *t, const hl_point *p, uint32_t named, uint32_t address, uint64_t bytes);
+const hl_buffer *hl_search_global(hl_thread *t, const hl_point *p, uint64_t address, uint64_t bytes, bool writes);
+_Noreturn void hl_misaligned(hl_thread *t, const hl_point *p, const hl_buffer *buffer, uint64_t address, uint32_t align);
+
+/* These two give the buffer that an access lies in, or report it and stop the cluster. */
+static inline const hl_buffer *hl_check_shared(hl_thread *t, const hl_point *p, uint32_t address, uint64_t bytes,
+                                               uint32_t align) {
+    const hl_buffer *buffers = t->cluster->run->buffers;
+    const hl_buffer *buffer = p->shared != HL_NO_BUFFER && hl_within(&buffers[p->shared], address, bytes)
+                                  ? &buffers[p->shared]
+                                  : hl_search_shared(t, p, p->shared, address, bytes);
+    if (address & (align - 1)) hl_misaligned(t, p, buffer, address, align);
+    return buffer;
+}
+
+static inline const hl_buffer *hl_check_global(hl_thread *t, const hl_point *p, uint64_t address, uint64_t bytes, uint32_t align,
+                                               bool writes) {
+    const hl_buffer *buffers = t->cluster->run->buffers;
+    const hl_buffer *buffer = p->global != HL_NO_BUFFER && hl_within(&buffers[p->global], address, bytes)
+                                  ? &buffers[p->global]
+                                  : hl_search_global(t, p, address, bytes, writes);
+    if (address & (align - 1)) hl_misaligned(t, p, buffer, address, align);
+    return buffer;
+}
+
+/* Fills with bytes that are a NaN in every float of 16 bits or more. */
+void hl_poison(char *memory, size_t bytes);
+
+/* queue.c */
+
+/* The timeline is HL_COPIES or HL_STORES. A thread's queue is its wave's on AMD. */
+hl_copy_queue *hl_queue_for(hl_thread *t, hl_timeline timeline);
+
+/* One lane's copy into shared memory: `valid` bytes and then zeros. */
+typedef struct hl_lane_copy {
+    uint64_t from;
+    uint32_t to, bytes, valid, to_align, from_align, span;
+} hl_lane_copy;
+
+/* Checks it and issues it. */
+void hl_copy_in(hl_thread *t, const hl_point *p, hl_lane_copy copy);
+/* Issues a copy that has been checked. `w` is the warp that does these things, for the trace. */
+void hl_queue_issue(hl_warp *w, hl_copy_queue *queue, hl_copy copy);
+void hl_queue_commit(hl_copy_queue *queue);
+/* Gives the copies so far a time of their own without closing their group, and returns it. */
+uint32_t hl_queue_mark(hl_cluster *c, hl_copy_queue *queue);
+/* Lands all but the last `pending` groups, or only has them read their sources. They return the time that waits have reached. */
+uint32_t hl_queue_wait(hl_warp *w, hl_copy_queue *queue, uint64_t pending);
+uint32_t hl_queue_wait_read(hl_warp *w, hl_copy_queue *queue, uint64_t pending);
+/* Lands copies with nobody the wiser. */
+void hl_queue_land(hl_warp *w, hl_copy_queue *queue, uint32_t time);
+void hl_land(hl_warp *w, const hl_copy *copy);
+
+/* bulk.c */
+
+void hl_box_land(const hl_copy *copy);
+void hl_box_release(hl_cluster *c, struct hl_box_copy *box);
+/* Reports a thread that ends with a bulk store that may not have read its source. */
+void hl_bulk_exit(hl_thread *t);
+
+/* mbarrier.c */
+
+/* A shared::cluster address: a plain shared address is the thread's own block's. It reports one that is no block's. */
+hl_block *hl_block_at(hl_thread *t, const hl_point *p, uint64_t address);
+static inline uint32_t hl_offset_at(uint64_t address) { return (uint32_t)address & 0xffffff; }
+/* The mbarrier that a bulk load signals, with the access that stands for the load. */
+hl_mbarrier *hl_mbarrier_for_load(hl_thread *t, const hl_point *p, hl_block *block, uint32_t address, hl_access *out_access);
+void hl_mbarrier_add_load(hl_mbarrier *m, hl_thread *t, const hl_point *p, hl_copy copy);
+/* Lands what blocked threads are waiting for. True if that woke any. */
+bool hl_mbarriers_progress(hl_cluster *c);
+/* Reports what may still be on its way to a block whose last thread has ended. */
+void hl_mbarriers_exit(hl_block *block);
+
+#endif

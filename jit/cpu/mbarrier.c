@@ -1,0 +1,409 @@
+/* mbarriers, and the rules of their use. What signals one lands only when no thread can run without it.
+ *
+ * A wait names a phase only by its parity, so it is right only if it can come neither a phase early nor a phase late. Those
+ * rules are checked by happens-before, like races, and so do not depend on this run's order. */
+#include "cpu/mbarrier.h"
+
+/* The PTX ISA's range for a count of arrivals or of bytes. */
+enum { MAX_COUNT = (1 << 20) - 1, RANK_SHIFT = 24 };
+enum { ONE_ARRIVAL, COUNTED_ARRIVALS, ARRIVAL_WITH_BYTES };
+
+/* A bulk load, or an arrival that follows a thread's copies up to the time `copy.time`. */
+typedef struct hl_signal {
+    struct hl_signal *next;
+    hl_thread *thread;
+    const hl_point *point;
+    hl_copy copy;
+    bool arrives;
+} signal;
+
+static hl_fault fault_of(const hl_mbarrier *m, hl_side at, hl_side other, const char *mend) {
+    return (hl_fault){HAUL_FINDING_MBARRIER, at, other, m->buffer, m->address, mend};
+}
+
+#define MISUSE(m, at, other, mend, ...) hl_report((m)->block->cluster, (hl_fault[]){fault_of(m, at, other, mend)}, __VA_ARGS__)
+
+hl_block *hl_block_at(hl_thread *t, const hl_point *p, uint64_t address) {
+    hl_cluster *c = t->cluster;
+    uint32_t tag = (uint32_t)address >> RANK_SHIFT;
+    if (tag <= c->run->cluster_blocks) return tag ? &c->blocks[tag - 1] : t->block;
+    hl_search_shared(t, p, p->mbarriers, (uint32_t)address, 1);
+    return t->block;
+}
+
+static void map_to_rank(hl_thread *t, const hl_point *p, uint64_t *frame) {
+    uint32_t blocks = t->cluster->run->cluster_blocks;
+    if (frame[1] >= blocks)
+        HL_FAIL(t->cluster,
+                (&(hl_fault){
+                    .kind = HAUL_FINDING_OUT_OF_BOUNDS, .at = hl_side_of(t, p), .mend = "keep the rank below haul_cluster_size"}),
+                "there is no block of rank %d in a cluster of %u", (int32_t)frame[1], blocks);
+    hl_search_shared(t, p, p->mbarriers != HL_NO_BUFFER ? p->mbarriers : p->shared, (uint32_t)frame[0], 1);
+    frame[p->results] = (frame[1] + 1) << RANK_SHIFT | hl_offset_at(frame[0]);
+}
+
+static hl_mbarrier *find(hl_thread *t, const hl_point *p, hl_block *block, uint32_t address) {
+    hl_cluster *c = t->cluster;
+    const hl_run *run = c->run;
+    const hl_buffer *buffer = hl_search_shared(t, p, p->mbarriers, address, 8);
+    if (address % 8) hl_misaligned(t, p, buffer, address, 8);
+    if (!block->mbarriers) block->mbarriers = (hl_mbarrier **)hl_pool_take_zeroed(&c->pool, run->shared_end / 8 * sizeof(void *));
+    hl_mbarrier *m = block->mbarriers[address / 8];
+    if (m) return m;
+    if (block->mbarrier_count == run->block_mbarriers)
+        HL_FAIL(
+            c,
+            (&(hl_fault){HAUL_FINDING_OUT_OF_BOUNDS, hl_side_of(t, p), {0}, buffer, address, "declare it with haul_mbarriers"}),
+            "is used as an mbarrier, and the kernel declares only %u", run->block_mbarriers);
+    m = block->mbarriers[address / 8] = hl_pool_take(&c->pool, sizeof *m);
+    *m = (hl_mbarrier){.next = c->mbarriers,
+                       .block = block,
+                       .buffer = buffer,
+                       .address = address,
+                       .slot = run->first_slot[HL_PHASES] + block->rank * run->block_mbarriers + block->mbarrier_count++};
+    return c->mbarriers = m;
+}
+
+static void block_on(hl_thread *t, const hl_point *p, hl_mbarrier *m) {
+    t->awaited = m;
+    t->next_waiter = m->waiters;
+    m->waiters = t;
+    t->warp->at[t->lane] = p;
+    t->warp->blocked |= hl_bit(t->lane);
+    hl_suspend(t);
+}
+
+static void wake(hl_mbarrier *m) {
+    for (hl_thread *t = m->waiters; t; t = t->next_waiter) {
+        t->awaited = NULL;
+        t->warp->blocked &= ~hl_bit(t->lane);
+        t->warp->ready |= hl_bit(t->lane);
+    }
+    m->waiters = NULL;
+}
+
+/* To the shadow an init is a write and every use a read, so a use that no barrier puts after the init is a race. */
+static hl_mbarrier *use(hl_thread *t, const hl_point *p, hl_block *block, uint32_t address) {
+    hl_cluster *c = t->cluster;
+    hl_mbarrier *m = find(t, p, block, address);
+    bool early = !m->valid;
+    while (!m->valid) block_on(t, p, m);
+    if (early && !c->checked) MISUSE(m, hl_side_of(t, p), m->init, hl_publish_init, "is used before it is initialised");
+    if (!c->checked) return m;
+    hl_track_shared(t, block, m->buffer, address, 8, hl_access_now(t, p, HL_ATOMIC_READ));
+    if (block != t->block && hl_knows(t, HL_STEPS, m->init.thread, m->init_step) &&
+        !(m->fence_step && hl_knows(t, HL_STEPS, m->init.thread, m->fence_step)))
+        MISUSE(m, hl_side_of(t, p), m->init, "run haul_fence_mbarrier_init after the init and before the cluster barrier",
+               "is used by another block, and no fence has published its init to the cluster");
+    return m;
+}
+
+/* The complete phases that a thread is sure of. */
+static uint32_t phases_known(const hl_thread *t, const hl_mbarrier *m) {
+    uint32_t time = t->knows.clock->at[m->slot];
+    return time > m->earlier ? time - m->earlier : 0;
+}
+
+/* For a wait that passes. */
+static void observe(hl_thread *t, const hl_point *p, hl_mbarrier *m) {
+    hl_cluster *c = t->cluster;
+    m->observed = m->phase;
+    if (hl_trace_speaks(t)) hl_trace_step(t->warp, p, t->warp->time, m->time, "phase", (int64_t)m->phase - 1);
+    if (!c->checked) return;
+    if (p->blocks && phases_known(t, m) + 1 < m->phase)
+        MISUSE(
+            m, hl_side_of(t, p), m->arrival, "wait for every phase in turn, and flip the parity each time the slot comes round",
+            "has completed phase %u, but this thread never learned that phase %u was over, so a stale phase of the same parity "
+            "would let it pass",
+            m->phase - 1, m->phase - 2);
+    hl_acquire(t, m->completed);
+    if (!p->blocks || t->block != m->block) return;
+    if (!m->waits) m->waits = hl_pool_take_zeroed(&c->pool, c->run->block_threads * sizeof *m->waits);
+    m->waits[t - t->block->threads] = (hl_visit){p, t->knows.own[HL_STEPS]};
+}
+
+/* A warp's lanes stay within a phase of each other, so it is enough that one of them is known to have passed its wait. */
+static void check_no_wait_is_lost(hl_mbarrier *m, hl_side cause, const hl_clock *clock) {
+    const hl_run *run = m->block->cluster->run;
+    for (const hl_warp *w = m->block->warps; m->waits && w < m->block->warps + run->block_warps; w++) {
+        hl_side late = {0};
+        bool passed = false;
+        HL_EACH_LANE (lane, w->all) {
+            const hl_thread *t = &w->threads[lane];
+            hl_visit *wait = &m->waits[t - m->block->threads];
+            if (wait->point && !late.point) late = hl_side_of(t, wait->point);
+            passed |= wait->point && wait->step <= clock->at[run->first_slot[HL_STEPS] + t->index];
+            wait->point = NULL;
+        }
+        if (late.point && !passed)
+            MISUSE(m, late, cause, "check the wait's parity, and have the waiters release the slot before its next phase begins",
+                   "can complete phase %u before this wait has run, and the wait would then have lost the phase before it",
+                   m->phase);
+    }
+}
+
+static void complete_if_due(hl_mbarrier *m, hl_side cause) {
+    if (m->missing || m->expected != m->delivered) return;
+    hl_cluster *c = m->block->cluster;
+    if (m->first)
+        MISUSE(m, hl_side_of(m->first->thread, m->first->point), m->first->arrives || !m->expect.point ? cause : m->expect,
+               m->first->arrives ? "count this arrival in the init"
+                                 : "expect every load's bytes; HAUL_BULK_EXPECT counts them for you",
+               "completes phase %u without this copy: it has had its %u arrivals and the %lld bytes that it expects", m->phase,
+               m->count, (long long)m->expected);
+    if (c->checked) {
+        hl_clock *clock = hl_tally_open(c, &m->tally);
+        clock->at[m->slot] = m->earlier + m->phase + 1;
+        check_no_wait_is_lost(m, cause, clock);
+        hl_clock_drop(c, m->completed);
+        m->completed = hl_clock_keep(clock);
+        hl_tally_clear(c, &m->tally);
+    }
+    m->phase++;
+    m->missing = m->count;
+    m->expected = m->delivered = 0;
+    for (hl_thread *t = m->waiters; t; t = t->next_waiter) observe(t, t->warp->at[t->lane], m);
+    wake(m);
+}
+
+static void count_arrivals(hl_mbarrier *m, hl_side at, uint64_t arrivals) {
+    if (arrivals > m->missing) {
+        MISUSE(m, at, m->init, "make the init's count equal the arrivals of a phase",
+               "gets too many arrivals in phase %u: its init gave a count of %u", m->phase, m->count);
+        return;
+    }
+    m->missing -= (uint32_t)arrivals;
+    m->arrival = at;
+    complete_if_due(m, at);
+}
+
+static void deliver(hl_mbarrier *m, const signal *s) {
+    hl_warp *w = m->waiters ? m->waiters->warp : s->thread->warp;
+    if (s->arrives) hl_queue_land(s->thread->warp, &s->thread->copies, s->copy.time);
+    else hl_land(w, &s->copy);
+    m->time = (uint64_t)hl_max((int64_t)m->time, (int64_t)s->thread->warp->time);
+    if (s->arrives) {
+        count_arrivals(m, hl_side_of(s->thread, s->point), 1);
+        return;
+    }
+    m->delivered += s->copy.bytes;
+    complete_if_due(m, hl_side_of(s->thread, s->point));
+}
+
+/* Lands what signals the mbarrier, until its phase completes. */
+static void settle(hl_mbarrier *m) {
+    for (uint32_t phase = m->phase; m->first && m->phase == phase;) {
+        signal *s = m->first;
+        m->first = s->next;
+        m->in_flight--;
+        deliver(m, s);
+        hl_pool_give(&m->block->cluster->pool, s, sizeof *s);
+    }
+}
+
+static void send(hl_mbarrier *m, signal s) {
+    enum { MAX_IN_FLIGHT = 1 << 14 };
+    hl_cluster *c = m->block->cluster;
+    if (c->run->early) {
+        deliver(m, &s);
+        return;
+    }
+    signal *kept = hl_pool_take(&c->pool, sizeof *kept);
+    *kept = s;
+    *(m->first ? &m->last->next : &m->first) = kept;
+    m->last = kept;
+    if (++m->in_flight > MAX_IN_FLIGHT) settle(m);
+}
+
+bool hl_mbarriers_progress(hl_cluster *c) {
+    for (hl_mbarrier *m = c->mbarriers; m; m = m->next) {
+        if (!m->waiters || !m->first) continue;
+        settle(m);
+        if (!m->waiters) return true;
+    }
+    return false;
+}
+
+/* What adds to a phase must know that the last one is over, or it might count towards that one. */
+static void join_phase(hl_thread *t, const hl_point *p, hl_mbarrier *m, const char *what) {
+    hl_cluster *c = t->cluster;
+    m->time = (uint64_t)hl_max((int64_t)m->time, (int64_t)t->warp->time);
+    if (!c->checked) return;
+    if (phases_known(t, m) < m->phase)
+        MISUSE(m, hl_side_of(t, p), m->observed < m->phase ? m->init : m->arrival,
+               "make the init's count equal the arrivals of a phase, and wait for each phase before the next begins",
+               "gets %s for phase %u that no wait puts after phase %u: there are too many for a count of %u, or a wait is "
+               "missing or "
+               "has a stale parity",
+               what, m->phase, m->phase - 1, m->count);
+    hl_release(t, &m->tally);
+}
+
+static void expect_bytes(hl_thread *t, const hl_point *p, hl_mbarrier *m, uint64_t bytes) {
+    m->expect = hl_side_of(t, p);
+    m->expected += (int64_t)bytes;
+    if (m->expected - m->delivered > MAX_COUNT)
+        MISUSE(m, m->expect, m->init, "spread the loads over more phases", "expects %lld bytes at once, and can count only to %d",
+               (long long)(m->expected - m->delivered), MAX_COUNT);
+}
+
+static void report_gone(const hl_mbarrier *m, hl_cluster *c, hl_side at) {
+    hl_fault fault = {
+        .kind = HAUL_FINDING_MBARRIER, .at = at, .mend = "end the kernel with a cluster barrier, or wait for the arrival"};
+    if (m) fault = fault_of(m, at, (hl_side){0}, fault.mend);
+    hl_report(c, &fault, "%s in a block that may have ended", m ? "gets an arrival" : "this arrival is on an mbarrier");
+}
+
+static hl_mbarrier *use_operand(hl_thread *t, const hl_point *p, uint64_t address) {
+    hl_cluster *c = t->cluster;
+    hl_block *block = hl_block_at(t, p, address);
+    hl_mbarrier *m = use(t, p, block, hl_offset_at(address));
+    if (block == t->block) return m;
+    if (!block->live) report_gone(m, c, hl_side_of(t, p));
+    if (!c->checked) return m;
+    if (!block->visits) block->visits = hl_pool_take_zeroed(&c->pool, c->run->cluster_threads * sizeof *block->visits);
+    block->visits[t->index] = (hl_visit){p, t->knows.own[HL_STEPS]};
+    return m;
+}
+
+static void arrive(hl_thread *t, const hl_point *p, uint64_t *frame) {
+    hl_mbarrier *m = use_operand(t, p, frame[0]);
+    if (!m->missing) settle(m);
+    frame[p->results] = m->phase;
+    join_phase(t, p, m, "an arrival");
+    if (hl_trace_speaks(t)) hl_trace_step(t->warp, p, t->warp->time, 0, "phase", m->phase);
+    if (p->model->detail == ARRIVAL_WITH_BYTES) expect_bytes(t, p, m, frame[1]);
+    count_arrivals(m, hl_side_of(t, p), p->model->detail == COUNTED_ARRIVALS ? frame[1] : 1);
+}
+
+static void expect(hl_thread *t, const hl_point *p, uint64_t *frame) {
+    hl_mbarrier *m = use_operand(t, p, frame[0]);
+    join_phase(t, p, m, "a count of bytes");
+    expect_bytes(t, p, m, frame[1]);
+    complete_if_due(m, m->expect);
+}
+
+static void arrive_after_copies(hl_thread *t, const hl_point *p, uint64_t *frame) {
+    hl_cluster *c = t->cluster;
+    hl_mbarrier *m = use_operand(t, p, frame[0]);
+    join_phase(t, p, m, "an arrival");
+    uint32_t time = hl_queue_mark(c, &t->copies);
+    if (c->checked) hl_tally_open(c, &m->tally)->at[c->run->first_slot[HL_COPIES] + t->index] = time;
+    send(m, (signal){.thread = t, .point = p, .copy.time = time, .arrives = true});
+}
+
+hl_mbarrier *hl_mbarrier_for_load(hl_thread *t, const hl_point *p, hl_block *block, uint32_t address, hl_access *out_access) {
+    hl_mbarrier *m = use(t, p, block, address);
+    *out_access = hl_access_queued(t, p, HL_WRITE, HL_PHASES, m->earlier + m->phase + 1);
+    out_access->slot = (uint16_t)m->slot;
+    return m;
+}
+
+static void report_load_at_exit(const hl_mbarrier *m) {
+    hl_fault fault = fault_of(m, m->load, (hl_side){0}, "wait for the load's phase before the block that receives it ends");
+    fault.kind = HAUL_FINDING_COPY_AT_EXIT;
+    hl_report(m->block->cluster, &fault,
+              "counts a load that may still be writing to its block's shared memory when the block ends");
+}
+
+void hl_mbarrier_add_load(hl_mbarrier *m, hl_thread *t, const hl_point *p, hl_copy copy) {
+    join_phase(t, p, m, "a load");
+    m->load = hl_side_of(t, p);
+    m->loaded = m->phase + 1;
+    if (!m->block->live) report_load_at_exit(m);
+    send(m, (signal){.thread = t, .point = p, .copy = copy});
+}
+
+static void check_visits(hl_block *block) {
+    hl_cluster *c = block->cluster;
+    hl_tally all = {0};
+    for (uint32_t i = 0; i < c->run->block_threads; i++) hl_release(&block->threads[i], &all);
+    for (uint32_t i = 0; i < c->run->cluster_threads; i++)
+        if (block->visits[i].step > all.clock->at[c->run->first_slot[HL_STEPS] + i])
+            report_gone(NULL, c, hl_side_of(&c->threads[i], block->visits[i].point));
+    hl_tally_clear(c, &all);
+}
+
+void hl_mbarriers_exit(hl_block *block) {
+    for (const hl_mbarrier *m = block->cluster->mbarriers; m; m = m->next)
+        if (m->block == block && m->loaded > m->observed) report_load_at_exit(m);
+    if (block->visits) check_visits(block);
+}
+
+/* An arrival's state is the number of its phase, so both kinds of wait give a parity. */
+static void test(hl_thread *t, const hl_point *p, uint64_t *frame) {
+    hl_mbarrier *m = use(t, p, t->block, (uint32_t)frame[0]);
+    bool passes = (m->phase ^ frame[1]) & 1;
+    frame[p->results] = passes || p->blocks;
+    if (passes) {
+        observe(t, p, m);
+    } else if (p->blocks) {
+        block_on(t, p, m);
+    } else {
+        settle(m);
+        hl_yield(t);
+    }
+}
+
+static hl_mbarrier *overwrite(hl_thread *t, const hl_point *p, uint32_t address) {
+    hl_mbarrier *m = find(t, p, t->block, address);
+    if (t->cluster->checked) hl_track_shared(t, t->block, m->buffer, address, 8, hl_access_now(t, p, HL_WRITE));
+    if (m->loaded > m->observed)
+        MISUSE(m, hl_side_of(t, p), m->load, "wait for the load first", "is overwritten while a load may still signal it");
+    while (m->first) settle(m);
+    m->loaded = m->observed = 0;
+    return m;
+}
+
+static void init(hl_thread *t, const hl_point *p, uint64_t *frame) {
+    hl_cluster *c = t->cluster;
+    hl_mbarrier *m = overwrite(t, p, (uint32_t)frame[0]);
+    hl_side at = hl_side_of(t, p);
+    if (frame[1] < 1 || frame[1] > MAX_COUNT)
+        MISUSE(m, at, (hl_side){0}, "give the number of arrivals that complete a phase",
+               "is given a count of %d, outside 1 to %d", (int32_t)frame[1], MAX_COUNT);
+    /* Those that were waiting for an init go on. Those that were waiting for a phase now wait for the first. */
+    if (!m->valid) wake(m);
+    m->valid = true;
+    m->count = m->missing = (uint32_t)hl_max((int64_t)frame[1], 1);
+    m->expected = m->delivered = 0;
+    m->earlier += m->phase + (m->init.point != NULL);
+    m->phase = m->fence_step = 0;
+    m->init = at;
+    m->init_step = t->knows.own[HL_STEPS];
+    m->expect = m->arrival = (hl_side){0};
+    hl_pool_give(&c->pool, m->waits, c->run->block_threads * sizeof *m->waits);
+    m->waits = NULL;
+    hl_clock_drop(c, m->completed);
+    m->completed = NULL;
+    hl_tally_clear(c, &m->tally);
+}
+
+static void invalidate(hl_thread *t, const hl_point *p, uint64_t *frame) { overwrite(t, p, (uint32_t)frame[0])->valid = false; }
+
+static void fence_inits(hl_thread *t, const hl_point *p, uint64_t *frame) {
+    (void)p, (void)frame;
+    for (hl_mbarrier *m = t->cluster->mbarriers; m; m = m->next)
+        if (m->valid && m->init.thread == t->index && !m->fence_step) m->fence_step = t->knows.own[HL_STEPS];
+}
+
+const hl_model hl_mbarrier_models[] = {
+    {"llvm.nvvm.mbarrier.init.shared", .alone = init},
+    {"llvm.nvvm.mbarrier.inval.shared", .alone = invalidate},
+    {"llvm.nvvm.mbarrier.arrive.shared", .alone = arrive, .detail = ONE_ARRIVAL},
+    {"llvm.nvvm.mbarrier.arrive.scope.*", .alone = arrive, .detail = COUNTED_ARRIVALS},
+    {"llvm.nvvm.mbarrier.arrive.expect.tx.scope.*", .alone = arrive, .detail = ARRIVAL_WITH_BYTES},
+    {"llvm.nvvm.mbarrier.expect.tx.scope.*", .alone = expect},
+    {"llvm.nvvm.mbarrier.test.wait.shared", .alone = test},
+    {"llvm.nvvm.mbarrier.test.wait.scope.*", .alone = test},
+    {"llvm.nvvm.mbarrier.test.wait.parity.scope.*", .alone = test},
+    {"llvm.nvvm.mbarrier.try.wait.scope.*", .alone = test},
+    {"llvm.nvvm.mbarrier.try.wait.tl.scope.*", .alone = test},
+    {"llvm.nvvm.mbarrier.try.wait.parity.scope.*", .alone = test},
+    {"llvm.nvvm.mbarrier.try.wait.parity.tl.scope.*", .alone = test},
+    {"llvm.nvvm.cp.async.mbarrier.arrive.noinc.shared", .alone = arrive_after_copies,
+     .flags = HL_MODEL_COPIES | HL_MODEL_COPY_ARRIVAL},
+    {"llvm.nvvm.fence.mbarrier_init.release.cluster", .alone = fence_inits},
+    {"llvm.nvvm.mapa.shared.cluster", .alone = map_to_rank},
+    {NULL},
+};

@@ -1,0 +1,141 @@
+/* NVIDIA's registers, barriers, warp-wide exchanges and cp.async. */
+#include "base/clock.h"
+#include "cpu/findings.h"
+#include "haul/sync.h"
+
+enum { WARP = 32 };
+enum { WAITS = 1, COUNTS = 2 };
+enum { ALL, ANY, BALLOT };
+
+static void read_timer(hl_thread *t, const hl_point *p, uint64_t *frame) {
+    (void)t;
+    frame[p->results] = (uint64_t)(hl_now_ms() * 1e6);
+}
+
+static void barrier(hl_warp *w, const hl_point *p, uint64_t lanes) {
+    const uint64_t *frame = hl_frame_of(w, hl_lowest(lanes));
+    uint32_t warps = p->model->detail & COUNTS ? (uint32_t)frame[1] / WARP : w->block->cluster->run->block_warps;
+    hl_barrier_arrive(w, p, lanes, (uint32_t)frame[0], warps, p->model->detail & WAITS);
+}
+
+/* The operands are the mask, the value, the lane or distance, and a clamp with a segment mask above it. */
+static void shuffle(hl_warp *w, const hl_point *p, uint64_t lanes) {
+    HL_EACH_LANE (each, lanes) {
+        uint64_t *frame = hl_frame_of(w, each);
+        int lane = (int)each, n = (int)(frame[2] % WARP), segment = (int)(frame[3] >> 8) % WARP;
+        int first = lane & segment, limit = first | ((int)(frame[3] % WARP) & ~segment), from;
+        switch (p->model->detail) {
+        case HAUL_SHUFFLE_UP: from = lane - n; break;
+        case HAUL_SHUFFLE_DOWN: from = lane + n; break;
+        case HAUL_SHUFFLE_XOR: from = lane ^ n; break;
+        default: from = first | (n & ~segment); break;
+        }
+        if (p->model->detail == HAUL_SHUFFLE_UP ? from < limit : from > limit) from = lane;
+        if (lanes & hl_bit((uint32_t)from)) frame[p->results] = hl_frame_of(w, (uint32_t)from)[1];
+        else hl_poison((char *)&frame[p->results], sizeof *frame);
+    }
+}
+
+static void vote(hl_warp *w, const hl_point *p, uint64_t lanes) {
+    uint64_t votes = hl_ballot(w, lanes, 1);
+    uint64_t result = p->model->detail == BALLOT ? votes : p->model->detail == ANY ? votes != 0 : votes == lanes;
+    HL_EACH_LANE (lane, lanes) hl_frame_of(w, lane)[p->results] = result;
+}
+
+static void elect(hl_warp *w, const hl_point *p, uint64_t lanes) {
+    HL_EACH_LANE (lane, lanes) {
+        hl_frame_of(w, lane)[p->results] = hl_lowest(lanes);
+        hl_frame_of(w, lane)[p->results + 1] = lane == hl_lowest(lanes);
+    }
+}
+
+static void sum(hl_warp *w, const hl_point *p, uint64_t lanes) {
+    uint64_t total = 0;
+    HL_EACH_LANE (lane, lanes) total += hl_frame_of(w, lane)[0];
+    HL_EACH_LANE (lane, lanes) hl_frame_of(w, lane)[p->results] = total;
+}
+
+/* Each nibble of the third operand picks one of the others' eight bytes, or with its top bit that byte's sign. */
+static void permute_bytes(hl_thread *t, const hl_point *p, uint64_t *frame) {
+    (void)t;
+    uint64_t bytes = frame[1] << 32 | frame[0], result = 0;
+    for (int i = 0; i < 4; i++) {
+        uint64_t choice = frame[2] >> 4 * i, byte = bytes >> 8 * (choice & 7) & 0xff;
+        result |= (choice & 8 ? (byte >> 7) * 0xff : byte) << 8 * i;
+    }
+    frame[p->results] = result;
+}
+
+static void multiply_24(hl_thread *t, const hl_point *p, uint64_t *frame) {
+    (void)t;
+    frame[p->results] = (frame[0] & 0xffffff) * (frame[1] & 0xffffff);
+}
+
+static void copy(hl_thread *t, const hl_point *p, uint64_t *frame) {
+    uint32_t bytes = p->number, valid = p->model->detail ? (uint32_t)frame[2] : bytes;
+    if (valid > bytes) {
+        hl_fault fault = {.kind = HAUL_FINDING_COPY_RULE, .at = hl_side_of(t, p), .mend = "clamp the count of valid bytes"};
+        hl_report(t->cluster, &fault, "a copy of %u bytes is told to read %u", bytes, valid);
+        valid = bytes;
+    }
+    uint32_t span = t->block->traced && hl_trace_speaks(t) ? hl_trace_copy(t->warp, p, bytes) : 0;
+    hl_copy_in(t, p, (hl_lane_copy){frame[1], (uint32_t)frame[0], bytes, valid, bytes, bytes, span});
+}
+
+static void commit(hl_thread *t, const hl_point *p, uint64_t *frame) {
+    (void)p, (void)frame;
+    hl_queue_commit(&t->copies);
+}
+
+static void wait(hl_thread *t, const hl_point *p, uint64_t *frame) {
+    if (t->block->traced && hl_trace_speaks(t)) hl_trace_step(t->warp, p, t->warp->time, 0, "pending", (int64_t)frame[0]);
+    t->knows.own[HL_COPIES] = hl_queue_wait(t->warp, &t->copies, frame[0]);
+    t->waited = true;
+}
+
+#define NVVM "llvm.nvvm."
+#define SREG NVVM "read.ptx.sreg."
+
+const hl_model hl_nvidia_models[] = {
+    HL_REGISTER_AXES(SREG "tid", HL_REG_THREAD),
+    HL_REGISTER_AXES(SREG "ctaid", HL_REG_BLOCK),
+    HL_REGISTER_AXES(SREG "nctaid", HL_REG_GRID),
+    HL_REGISTER(SREG "laneid", HL_REG_LANE),
+    HL_REGISTER(SREG "cluster.ctarank", HL_REG_RANK),
+    HL_REGISTER(SREG "cluster.nctarank", HL_REG_RANKS),
+    {SREG "globaltimer", .alone = read_timer},
+
+    {NVVM "ex2.approx.ftz.f32", hl_approximate, NULL, 0, HL_HW_EXP2},
+    {NVVM "lg2.approx.ftz.f", hl_approximate, NULL, 0, HL_HW_LOG2},
+    {NVVM "rsqrt.approx.ftz.f", hl_approximate, NULL, 0, HL_HW_RSQRT},
+    {NVVM "rcp.approx.ftz.f", hl_approximate, NULL, 0, HL_HW_RCP},
+    {NVVM "prmt", .alone = permute_bytes},
+    {NVVM "mul24.ui", .alone = multiply_24},
+    {NVVM "nanosleep", .alone = hl_sleep},
+
+    {NVVM "barrier.cta.sync.aligned.all", NULL, barrier, HL_MODEL_WHOLE_WARP, WAITS},
+    {NVVM "barrier.cta.sync.aligned.count", NULL, barrier, HL_MODEL_WHOLE_WARP, WAITS | COUNTS},
+    {NVVM "barrier.cta.arrive.aligned.count", NULL, barrier, HL_MODEL_WHOLE_WARP, COUNTS},
+    {NVVM "barrier.cluster.arrive", NULL, hl_cluster_arrive, HL_MODEL_WHOLE_WARP, 0},
+    {NVVM "barrier.cluster.arrive.aligned", NULL, hl_cluster_arrive, HL_MODEL_WHOLE_WARP, 0},
+    {NVVM "barrier.cluster.wait*", NULL, hl_cluster_wait, HL_MODEL_WHOLE_WARP, 0},
+    {NVVM "bar.warp.sync", NULL, hl_warp_barrier, HL_MODEL_MASKED, 0},
+
+    {NVVM "shfl.sync.idx.i32", NULL, shuffle, HL_MODEL_MASKED, HAUL_SHUFFLE_INDEX},
+    {NVVM "shfl.sync.up.i32", NULL, shuffle, HL_MODEL_MASKED, HAUL_SHUFFLE_UP},
+    {NVVM "shfl.sync.down.i32", NULL, shuffle, HL_MODEL_MASKED, HAUL_SHUFFLE_DOWN},
+    {NVVM "shfl.sync.bfly.i32", NULL, shuffle, HL_MODEL_MASKED, HAUL_SHUFFLE_XOR},
+    {NVVM "vote.all.sync", NULL, vote, HL_MODEL_MASKED, ALL},
+    {NVVM "vote.any.sync", NULL, vote, HL_MODEL_MASKED, ANY},
+    {NVVM "vote.ballot.sync", NULL, vote, HL_MODEL_MASKED, BALLOT},
+    {NVVM "elect.sync", NULL, elect, HL_MODEL_MASKED, 0},
+    {NVVM "redux.sync.add", NULL, sum, HL_MODEL_MASKED_SECOND, 0},
+
+    {NVVM "cp.async.ca.shared.global.#", copy, NULL, HL_MODEL_COPIES, false},
+    {NVVM "cp.async.cg.shared.global.#", copy, NULL, HL_MODEL_COPIES, false},
+    {NVVM "cp.async.ca.shared.global.#.s", copy, NULL, HL_MODEL_COPIES, true},
+    {NVVM "cp.async.cg.shared.global.#.s", copy, NULL, HL_MODEL_COPIES, true},
+    {NVVM "cp.async.commit.group", .alone = commit},
+    {NVVM "cp.async.wait.group", wait, NULL, HL_MODEL_COPIES, 0},
+    {NULL},
+};

@@ -1,0 +1,37 @@
+/* Memory for the model and the checker. It is taken and given back at every step, and dropped all at once when a cluster ends,
+ * which may be in the middle of anything. */
+#ifndef HL_CPU_POOL_H
+#define HL_CPU_POOL_H
+
+#include "base/memory.h"
+
+/* All zeros is empty, once `exhausted` is set. */
+typedef struct hl_pool {
+    struct hl_pool_chunk *first, *current;
+    size_t used;
+    void *spare[64];                  /* pieces that were given back, by the power of two of their size */
+    void (*exhausted)(void *context); /* does not return */
+    void *context;
+} hl_pool;
+
+/* Not zeroed, and aligned to 16 bytes. */
+void *hl_pool_take(hl_pool *pool, size_t bytes);
+void *hl_pool_take_zeroed(hl_pool *pool, size_t bytes);
+/* Accepts NULL. */
+void hl_pool_give(hl_pool *pool, void *piece, size_t bytes);
+/* Takes everything back, and keeps the memory for the next round. */
+void hl_pool_rewind(hl_pool *pool);
+void hl_pool_release(hl_pool *pool);
+
+/* A hash table from keys other than 0 to pointers. All zeros is empty. */
+typedef struct hl_map {
+    struct hl_map_entry *entries;
+    size_t count, capacity;
+} hl_map;
+
+/* NULL if the key is not there. */
+void *hl_map_find(const hl_map *map, uint64_t key);
+/* For a key that is not there. */
+void hl_map_add(hl_map *map, hl_pool *pool, uint64_t key, void *value);
+
+#endif

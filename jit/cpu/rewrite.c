@@ -1,0 +1,498 @@
+/* Turns a GPU module into host code that calls the model. The instructions stay the GPU's own, but each address goes through a
+ * hook that checks and translates it, and each intrinsic becomes a call of its row in the table. haul's IR supplies only lines,
+ * names, buffers and what an op promises. */
+#include "cpu/flow.h"
+#include "cpu/machine.h"
+
+#include <llvm-c/Target.h>
+#include <string.h>
+
+enum { SPACE_SHARED = 3, SPACE_CLUSTER = 7, LEAST_FRAME_WORDS = 16, MAX_LOCAL_BYTES = 1 << 30 };
+
+/* An alloca whose address is computed with, which moves off the stack so that no index can reach a return address. */
+typedef struct local {
+    LLVMValueRef alloca;
+    uint32_t offset, bytes;
+} local;
+
+typedef struct rewriter {
+    hl_code *code;
+    const hl_unit *unit;
+    const hl_module *module;
+    hl_arena *scratch;
+    LLVMBuilderRef b;
+    LLVMTargetDataRef layout;
+    LLVMTypeRef i8, i64, pointer, nothing;
+    LLVMValueRef function, thread, frame;
+    LLVMValueRef prologue_end; /* what is built before this runs once, first */
+    uint32_t frame_words, position;
+    unsigned site_kind;
+    HL_LIST(local) locals;
+    HL_LIST(hl_point *) loops; /* the heads of those that are open */
+} rewriter;
+
+static LLVMValueRef word(const rewriter *r, uint64_t value) { return LLVMConstInt(r->i64, value, false); }
+static LLVMValueRef address_of(const rewriter *r, uintptr_t address) { return LLVMConstIntToPtr(word(r, address), r->pointer); }
+static uint64_t size_of(const rewriter *r, LLVMTypeRef type) { return LLVMStoreSizeOfType(r->layout, type); }
+
+static LLVMValueRef past(const rewriter *r, LLVMValueRef base, uint64_t bytes) {
+    LLVMValueRef offset = word(r, bytes);
+    return bytes ? LLVMBuildGEP2(r->b, r->i8, base, &offset, 1, "") : base;
+}
+
+static LLVMValueRef load(const rewriter *r, LLVMTypeRef type, LLVMValueRef from) {
+    LLVMValueRef value = LLVMBuildLoad2(r->b, type, from, "");
+    LLVMSetAlignment(value, 1);
+    return value;
+}
+
+static void replace(LLVMValueRef instruction, LLVMValueRef value) {
+    LLVMTypeRef type = LLVMTypeOf(instruction);
+    if (LLVMGetTypeKind(type) != LLVMVoidTypeKind) LLVMReplaceAllUsesWith(instruction, value ? value : LLVMGetPoison(type));
+    LLVMInstructionEraseFromParent(instruction);
+}
+
+/* Points */
+
+static const hl_op *op_of(const rewriter *r, LLVMValueRef instruction) {
+    LLVMValueRef node = LLVMGetMetadata(instruction, r->site_kind), site;
+    if (!node) return NULL;
+    LLVMGetMDNodeOperands(node, &site);
+    return r->module->sites[LLVMConstIntGetZExtValue(site)];
+}
+
+static uint32_t shared_buffer(const rewriter *r, const hl_array *array) {
+    const hl_signature *signature = &r->unit->signature;
+    for (uint32_t i = 0; i < signature->shared.count; i++)
+        if (signature->shared.items[i].offset == array->offset && strcmp(signature->shared.items[i].name, array->name) == 0)
+            return signature->params.count + i;
+    return HL_NO_BUFFER;
+}
+
+static void name_buffers(rewriter *r, hl_point *p, const hl_op *op) {
+    for (uint32_t i = 0; i < op->argc; i++) {
+        const hl_view *view = op->args[i]->type == HAUL_PLACE ? op->args[i]->view : NULL;
+        if (!view) continue;
+        if (view->root->code == HL_PARAM) p->global = view->root->param->index;
+        else if (view->space == HL_SPACE_GLOBAL) r->code->writes_anywhere |= (view->access & HAUL_WRITE) != 0;
+        else if (view->space == HL_SPACE_SHARED && view->element == HAUL_MBARRIER)
+            p->mbarriers = shared_buffer(r, view->root->array);
+        else if (view->space == HL_SPACE_SHARED) p->shared = shared_buffer(r, view->root->array);
+    }
+}
+
+static hl_point *add_point(rewriter *r, LLVMValueRef instruction) {
+    const hl_op *op = op_of(r, instruction);
+    hl_point *p = HL_NEW(&r->code->arena, hl_point, 1);
+    *p = (hl_point){.loc = op && op->loc.line ? op->loc : HL_NOWHERE,
+                    .name = op ? hl_op_name(op) : "an optimised op",
+                    .index = r->code->points.count,
+                    .position = r->position++,
+                    .shared = HL_NO_BUFFER,
+                    .global = HL_NO_BUFFER,
+                    .mbarriers = HL_NO_BUFFER,
+                    .reach = HL_REACH_DEVICE,
+                    .in_loop = r->loops.count > 0};
+    HL_PUSH(&r->code->arena, r->code->points, p);
+    if (!op) return p;
+    name_buffers(r, p, op);
+    p->blocks = op->code == HL_MBAR_WAIT || op->code == HL_MBAR_WAIT_STATE;
+    p->whole_warp = (hl_op_table[op->code].effects & (HL_IS_CONVERGENT | HL_IS_ASYNC)) == HL_IS_CONVERGENT;
+    return p;
+}
+
+static void give_model(rewriter *r, hl_point *p, const hl_model *model) {
+    p->model = model;
+    r->code->flags |= model->flags;
+    for (uint32_t i = 0; model->together && i < r->loops.count; i++) {
+        if (model == &hl_bank_model) r->loops.items[i]->banks = true;
+        else r->loops.items[i]->meets = true;
+    }
+}
+
+/* Calls hook(thread, point, operands...). */
+static LLVMValueRef call_hook(const rewriter *r, uintptr_t hook, LLVMTypeRef result, const hl_point *p, LLVMValueRef first,
+                              LLVMValueRef second) {
+    LLVMValueRef operands[] = {r->thread, address_of(r, (uintptr_t)p), first, second};
+    LLVMTypeRef types[] = {r->pointer, r->pointer, LLVMTypeOf(first), r->i64};
+    unsigned count = second ? 4 : 3;
+    return LLVMBuildCall2(r->b, LLVMFunctionType(result, types, count, false), address_of(r, hook), operands, count, "");
+}
+
+static void call_event(const rewriter *r, hl_event_hook *hook, const hl_point *p, LLVMValueRef value) {
+    call_hook(r, (uintptr_t)hook, r->nothing, p, value ? value : word(r, 0), NULL);
+}
+
+/* Integers and pointers as an i64; anything else as it is. */
+static LLVMValueRef widen(const rewriter *r, LLVMValueRef value) {
+    LLVMTypeKind kind = LLVMGetTypeKind(LLVMTypeOf(value));
+    if (kind == LLVMPointerTypeKind) return LLVMBuildPtrToInt(r->b, value, r->i64, "");
+    return kind == LLVMIntegerTypeKind ? LLVMBuildIntCast2(r->b, value, r->i64, false, "") : value;
+}
+
+/* Accesses */
+
+typedef struct origin {
+    LLVMValueRef base;
+    uint64_t offset;
+    bool exact;
+} origin;
+
+static void add_indices(const rewriter *r, LLVMValueRef gep, origin *o) {
+    LLVMTypeRef type = LLVMGetGEPSourceElementType(gep);
+    for (int i = 1; o->exact && i < LLVMGetNumOperands(gep); i++) {
+        LLVMValueRef index = LLVMGetOperand(gep, (unsigned)i);
+        o->exact = LLVMIsAConstantInt(index) && (i == 1 || LLVMGetTypeKind(type) == LLVMArrayTypeKind);
+        if (!o->exact) break;
+        if (i > 1) type = LLVMGetElementType(type);
+        o->offset += (uint64_t)LLVMConstIntGetSExtValue(index) * LLVMABISizeOfType(r->layout, type);
+    }
+}
+
+static origin origin_of(const rewriter *r, LLVMValueRef pointer) {
+    origin o = {pointer, 0, true};
+    for (;; o.base = LLVMGetOperand(o.base, 0)) {
+        LLVMOpcode code = LLVMIsAConstantExpr(o.base) ? LLVMGetConstOpcode(o.base) : LLVMGetInstructionOpcode(o.base);
+        if (code == LLVMGetElementPtr) add_indices(r, o.base, &o);
+        else if (code != LLVMAddrSpaceCast && code != LLVMBitCast) return o;
+    }
+}
+
+static bool is_shared(LLVMValueRef pointer) {
+    unsigned space = LLVMGetPointerAddressSpace(LLVMTypeOf(pointer));
+    return space == SPACE_SHARED || space == SPACE_CLUSTER;
+}
+
+static const local *local_of(const rewriter *r, LLVMValueRef alloca) {
+    for (uint32_t i = 0; i < r->locals.count; i++)
+        if (r->locals.items[i].alloca == alloca) return &r->locals.items[i];
+    return NULL;
+}
+
+static hl_reach reach_of(const rewriter *r, LLVMValueRef atomic) {
+    static const struct {
+        const char *name;
+        hl_reach reach;
+    } scopes[] = {{"singlethread", HL_REACH_BLOCK},
+                  {"wavefront", HL_REACH_BLOCK},
+                  {"workgroup", HL_REACH_BLOCK},
+                  {"block", HL_REACH_BLOCK},
+                  {"cluster", HL_REACH_CLUSTER}};
+    for (size_t i = 0; i < HL_COUNT(scopes); i++)
+        if (LLVMGetAtomicSyncScopeID(atomic) == LLVMGetSyncScopeID(r->module->context, scopes[i].name, strlen(scopes[i].name)))
+            return scopes[i].reach;
+    return HL_REACH_DEVICE;
+}
+
+static void read_ordering(const rewriter *r, hl_point *p, LLVMValueRef atomic) {
+    p->compares = LLVMIsAAtomicCmpXchgInst(atomic) != NULL;
+    LLVMAtomicOrdering order = p->compares ? LLVMGetCmpXchgSuccessOrdering(atomic) : LLVMGetOrdering(atomic);
+    bool both = order == LLVMAtomicOrderingAcquireRelease || order == LLVMAtomicOrderingSequentiallyConsistent;
+    p->acquires = both || order == LLVMAtomicOrderingAcquire;
+    p->releases = both || order == LLVMAtomicOrderingRelease;
+    p->reach = reach_of(r, atomic);
+    /* Other blocks run on other host threads, and the host knows no scope but its own. */
+    LLVMSetAtomicSingleThread(atomic, false);
+}
+
+/* `length` is an integer, constant or not. */
+static void hook_access(rewriter *r, LLVMValueRef instruction, unsigned operand, hl_access_kind kind, LLVMValueRef length) {
+    LLVMValueRef pointer = LLVMGetOperand(instruction, operand);
+    origin from = origin_of(r, pointer);
+    const local *array = LLVMIsAAllocaInst(from.base) ? local_of(r, from.base) : NULL;
+    if (LLVMIsAAllocaInst(from.base) && !array) return;
+    uint64_t bytes = LLVMIsAConstantInt(length) ? LLVMConstIntGetZExtValue(length) : UINT64_MAX;
+    if (array && from.exact && from.offset <= array->bytes && bytes <= array->bytes - from.offset) {
+        if (!LLVMIsACallInst(instruction)) LLVMSetAlignment(instruction, 1);
+        return;
+    }
+
+    hl_point *p = add_point(r, instruction);
+    const hl_op *op = op_of(r, instruction);
+    p->kind = kind;
+    p->reads = kind != HL_WRITE && !LLVMIsAStoreInst(instruction);
+    p->align = LLVMIsACallInst(instruction) ? 1 : LLVMGetAlignment(instruction);
+    p->bytes = bytes <= UINT32_MAX ? (uint32_t)bytes : 0;
+    p->in_shared = is_shared(pointer) || is_shared(from.base);
+    hl_access_hook *hook = p->in_shared ? hl_on_shared : hl_on_global;
+    if (array) {
+        hook = hl_on_local;
+        p->local_offset = array->offset;
+        p->local_bytes = array->bytes;
+        p->array = op && op->argc && op->args[0]->view && op->args[0]->view->space == HL_SPACE_LOCAL
+                       ? op->args[0]->view->root->array
+                       : NULL;
+    } else if (kind == HL_ATOMIC_READ || kind == HL_ATOMIC_WRITE) {
+        hook = hl_on_atomic;
+        read_ordering(r, p, instruction);
+        if (p->compares) length = LLVMGetOperand(instruction, 1);
+    }
+    if (op && op->marks & HL_MARK_COUNTED) give_model(r, p, &hl_counted_model);
+    else if (hook == hl_on_shared && !LLVMIsACallInst(instruction)) give_model(r, p, &hl_bank_model);
+    if (hook == hl_on_global && kind != HL_READ && !op) r->code->writes_anywhere = true;
+
+    LLVMValueRef host = call_hook(r, (uintptr_t)hook, r->i64, p, widen(r, pointer), widen(r, length));
+    LLVMSetOperand(instruction, operand, LLVMBuildIntToPtr(r->b, host, LLVMTypeOf(pointer), ""));
+}
+
+static void hook_typed_access(rewriter *r, LLVMValueRef instruction, unsigned operand, bool writes, LLVMValueRef value) {
+    hl_access_kind atomic = writes ? HL_ATOMIC_WRITE : HL_ATOMIC_READ, plain = writes ? HL_WRITE : HL_READ;
+    hook_access(r, instruction, operand, LLVMIsAtomic(instruction) ? atomic : plain, word(r, size_of(r, LLVMTypeOf(value))));
+}
+
+static void hook_fence(rewriter *r, LLVMValueRef fence) {
+    hl_point *p = add_point(r, fence);
+    read_ordering(r, p, fence);
+    call_event(r, hl_on_fence, p, NULL);
+    if (p->reach != HL_REACH_DEVICE) replace(fence, NULL);
+}
+
+/* Divisions */
+
+/* Whether any lane is true, as an i64. */
+static LLVMValueRef any(const rewriter *r, LLVMValueRef flags) {
+    if (LLVMGetTypeKind(LLVMTypeOf(flags)) != LLVMVectorTypeKind) return widen(r, flags);
+    LLVMTypeRef mask = LLVMIntTypeInContext(r->module->context, LLVMGetVectorSize(LLVMTypeOf(flags)));
+    return widen(r, LLVMBuildIsNotNull(r->b, LLVMBuildBitCast(r->b, flags, mask, ""), ""));
+}
+
+static void hook_division(rewriter *r, LLVMValueRef division, bool is_signed) {
+    LLVMValueRef x = LLVMGetOperand(division, 0), y = LLVMGetOperand(division, 1);
+    if (LLVMIsAConstantInt(y) && LLVMConstIntGetSExtValue(y) > 0) return;
+    LLVMValueRef fault = any(r, LLVMBuildIsNull(r->b, y, ""));
+    if (is_signed) {
+        /* Only zero and the most negative integer are their own negation. */
+        LLVMValueRef lowest = LLVMBuildAnd(r->b, LLVMBuildICmp(r->b, LLVMIntEQ, x, LLVMBuildNeg(r->b, x, ""), ""),
+                                           LLVMBuildIsNotNull(r->b, x, ""), "");
+        LLVMValueRef minus_one = LLVMBuildICmp(r->b, LLVMIntEQ, y, LLVMConstAllOnes(LLVMTypeOf(y)), "");
+        LLVMValueRef overflows = any(r, LLVMBuildAnd(r->b, lowest, minus_one, ""));
+        fault = LLVMBuildOr(r->b, fault, LLVMBuildShl(r->b, overflows, word(r, 1), ""), "");
+    }
+    call_event(r, hl_on_division, add_point(r, division), fault);
+}
+
+/* Calls */
+
+static uint32_t words_of(const rewriter *r, LLVMTypeRef type) {
+    if (LLVMGetTypeKind(type) == LLVMVoidTypeKind) return 0;
+    if (LLVMGetTypeKind(type) != LLVMStructTypeKind) return (uint32_t)(size_of(r, type) + 7) / 8;
+    uint32_t words = 0;
+    for (unsigned i = 0; i < LLVMCountStructElementTypes(type); i++) words += words_of(r, LLVMStructGetTypeAtIndex(type, i));
+    return words;
+}
+
+static LLVMValueRef load_result(const rewriter *r, LLVMTypeRef type, LLVMValueRef frame, uint32_t at) {
+    if (LLVMGetTypeKind(type) == LLVMVoidTypeKind) return NULL;
+    if (LLVMGetTypeKind(type) != LLVMStructTypeKind) return load(r, type, past(r, frame, (uint64_t)8 * at));
+    LLVMValueRef result = LLVMGetPoison(type);
+    for (unsigned i = 0; i < LLVMCountStructElementTypes(type); i++) {
+        LLVMTypeRef member = LLVMStructGetTypeAtIndex(type, i);
+        result = LLVMBuildInsertValue(r->b, result, load_result(r, member, frame, at), i, "");
+        at += words_of(r, member);
+    }
+    return result;
+}
+
+static LLVMValueRef add_frame(const rewriter *r, uint32_t words) {
+    LLVMPositionBuilderBefore(r->b, r->prologue_end);
+    return LLVMBuildArrayAlloca(r->b, r->i64, word(r, words), "");
+}
+
+static void call_model(rewriter *r, LLVMValueRef call, const hl_model *model, uint32_t number) {
+    hl_point *p = add_point(r, call);
+    give_model(r, p, model);
+    p->number = number;
+    for (unsigned i = 0; i < LLVMGetNumArgOperands(call); i++) p->results += words_of(r, LLVMTypeOf(LLVMGetOperand(call, i)));
+    uint32_t words = p->results + words_of(r, LLVMTypeOf(call)), at = 0;
+    r->frame_words = (uint32_t)hl_max(r->frame_words, words);
+    LLVMValueRef frame = model->flags & HL_MODEL_KEEPS_FRAME ? add_frame(r, words) : r->frame;
+
+    LLVMPositionBuilderBefore(r->b, call);
+    for (unsigned i = 0; i < LLVMGetNumArgOperands(call); i++) {
+        LLVMValueRef operand = widen(r, LLVMGetOperand(call, i));
+        LLVMSetAlignment(LLVMBuildStore(r->b, operand, past(r, frame, (uint64_t)8 * at)), 8);
+        at += words_of(r, LLVMTypeOf(operand));
+    }
+    call_hook(r, (uintptr_t)(model->together ? hl_meet : model->alone), r->nothing, p, frame, NULL);
+    replace(call, load_result(r, LLVMTypeOf(call), frame, p->results));
+}
+
+static _Noreturn void refuse(const rewriter *r, LLVMValueRef call, const char *what) {
+    const hl_op *op = op_of(r, call);
+    hl_throw(&r->code->escape, HAUL_ERROR_UNSUPPORTED, op ? op->loc : HL_NOWHERE,
+             "the CPU device cannot model %s; branch on haul_on_cpu to a fallback that it can run", what);
+}
+
+static bool begins(const char *name, const char *prefix) { return strncmp(name, prefix, strlen(prefix)) == 0; }
+
+static void rewrite_call(rewriter *r, LLVMValueRef call) {
+    LLVMValueRef callee = LLVMGetCalledValue(call);
+    const hl_op *op = op_of(r, call);
+    bool assembly = LLVMIsAInlineAsm(callee) != NULL;
+    size_t length;
+    const char *name = assembly ? LLVMGetInlineAsmAsmString(callee, &length) : LLVMGetValueName2(callee, &length);
+    uint32_t number = 0;
+    const hl_model *model = assembly && op && op->code == HL_ASM ? NULL : hl_model_find(name, &number);
+    if (assembly && (!model || begins(model->pattern, "llvm.") || model->flags & HL_MODEL_FUNCTION))
+        refuse(r, call, "inline assembly");
+
+    if (begins(name, "llvm.memset.") || begins(name, "llvm.memcpy.") || begins(name, "llvm.memmove.")) {
+        if (!begins(name, "llvm.memset.")) hook_access(r, call, 1, HL_READ, LLVMGetOperand(call, 2));
+        hook_access(r, call, 0, HL_WRITE, LLVMGetOperand(call, 2));
+        for (unsigned i = 1; i <= 2; i++) LLVMRemoveCallSiteEnumAttribute(call, i, LLVMGetEnumAttributeKindForName("align", 5));
+    } else if (!model) {
+        if (!hl_host_compiles(name)) refuse(r, call, name);
+    } else if (model->flags & HL_MODEL_REGISTER) {
+        replace(call, load(r, LLVMTypeOf(call), past(r, r->thread, offsetof(hl_thread, registers) + (size_t)4 * model->detail)));
+    } else if (model->alone || model->together) {
+        call_model(r, call, model, number);
+    } else {
+        replace(call, NULL);
+    }
+}
+
+/* The function */
+
+static void rewrite_instruction(rewriter *r, LLVMValueRef i) {
+    LLVMPositionBuilderBefore(r->b, i);
+    switch (LLVMGetInstructionOpcode(i)) {
+    case LLVMLoad: hook_typed_access(r, i, 0, false, i); break;
+    case LLVMStore: hook_typed_access(r, i, 1, true, LLVMGetOperand(i, 0)); break;
+    case LLVMAtomicRMW:
+    case LLVMAtomicCmpXchg: hook_typed_access(r, i, 0, true, LLVMGetOperand(i, 1)); break;
+    case LLVMFence: hook_fence(r, i); break;
+    case LLVMSDiv:
+    case LLVMSRem: hook_division(r, i, true); break;
+    case LLVMUDiv:
+    case LLVMURem: hook_division(r, i, false); break;
+    case LLVMCall: rewrite_call(r, i); break;
+    case LLVMUnreachable: call_event(r, hl_on_unreachable, add_point(r, i), NULL); break;
+    default: break;
+    }
+}
+
+static void close_loops(rewriter *r, uint32_t depth) {
+    while (r->loops.count > depth) r->loops.items[--r->loops.count]->position = r->position++;
+}
+
+static void rewrite_block(rewriter *r, const hl_flow_block *block) {
+    LLVMValueRef next = LLVMGetFirstInstruction(block->block);
+    while (LLVMIsAPHINode(next)) next = LLVMGetNextInstruction(next);
+    close_loops(r, block->depth - (block->latch != NULL));
+    if (block->latch) {
+        hl_point *head = add_point(r, block->latch);
+        head->model = &hl_loop_model;
+        HL_PUSH(r->scratch, r->loops, head);
+        LLVMPositionBuilderBefore(r->b, next);
+        call_event(r, hl_on_loop, head, NULL);
+    }
+    for (LLVMValueRef instruction; (instruction = next);) {
+        next = LLVMGetNextInstruction(instruction);
+        rewrite_instruction(r, instruction);
+    }
+}
+
+/* The arm that haul_on_cpu rules out may hold what the host cannot compile. */
+static void empty_block(LLVMBasicBlockRef block) {
+    while (LLVMGetFirstInstruction(block) != LLVMGetBasicBlockTerminator(block)) replace(LLVMGetFirstInstruction(block), NULL);
+}
+
+static bool is_variable(const rewriter *r, LLVMValueRef alloca, uint64_t bytes) {
+    for (LLVMUseRef use = LLVMGetFirstUse(alloca); use; use = LLVMGetNextUse(use)) {
+        LLVMValueRef user = LLVMGetUser(use), value = LLVMIsAStoreInst(user) ? LLVMGetOperand(user, 0) : LLVMIsALoadInst(user);
+        if (!value || value == alloca || size_of(r, LLVMTypeOf(value)) > bytes) return false;
+    }
+    return bytes <= HL_LOCAL_ALIGN;
+}
+
+/* Variables go to the first block, where an alloca costs nothing. */
+static void find_locals(rewriter *r, LLVMBasicBlockRef block) {
+    for (LLVMValueRef next = LLVMGetFirstInstruction(block), i; (i = next);) {
+        next = LLVMGetNextInstruction(i);
+        if (!LLVMIsAAllocaInst(i)) continue;
+        uint64_t bytes = LLVMABISizeOfType(r->layout, LLVMGetAllocatedType(i)) * LLVMConstIntGetZExtValue(LLVMGetOperand(i, 0));
+        if (is_variable(r, i, bytes)) {
+            LLVMInstructionRemoveFromParent(i);
+            LLVMPositionBuilderBefore(r->b, r->prologue_end);
+            LLVMInsertIntoBuilder(r->b, i);
+            continue;
+        }
+        if (r->code->local_bytes + bytes > MAX_LOCAL_BYTES)
+            hl_throw(&r->code->escape, HAUL_ERROR_LIMIT, HL_NOWHERE, "a thread's local arrays take more than 1 GiB; shrink them");
+        HL_PUSH(r->scratch, r->locals, (local){i, (uint32_t)r->code->local_bytes, (uint32_t)bytes});
+        r->code->local_bytes += (size_t)hl_round_up((int64_t)bytes, HL_LOCAL_ALIGN);
+    }
+}
+
+static void move_locals(const rewriter *r) {
+    LLVMPositionBuilderBefore(r->b, r->prologue_end);
+    LLVMValueRef base = load(r, r->pointer, past(r, r->thread, offsetof(hl_thread, locals)));
+    for (uint32_t i = 0; i < r->locals.count; i++) {
+        const local *array = &r->locals.items[i];
+        replace(array->alloca, LLVMBuildPointerCast(r->b, past(r, base, array->offset), LLVMTypeOf(array->alloca), ""));
+    }
+}
+
+/* Shared memory becomes offsets, and constant zeros become the model's own, which the bounds checks know. */
+static void replace_globals(const rewriter *r) {
+    for (LLVMValueRef next = LLVMGetFirstGlobal(r->module->module), global; (global = next);) {
+        next = LLVMGetNextGlobal(global);
+        LLVMValueRef initial = LLVMGetInitializer(global);
+        bool zeros =
+            initial && LLVMIsGlobalConstant(global) && LLVMIsNull(initial) && size_of(r, LLVMTypeOf(initial)) <= HL_ZERO_BYTES;
+        if (!zeros && !is_shared(global)) continue;
+        LLVMReplaceAllUsesWith(global,
+                               LLVMConstIntToPtr(word(r, zeros ? (uintptr_t)hl_zeros : HL_SHARED_BASE), LLVMTypeOf(global)));
+        LLVMDeleteGlobal(global);
+    }
+}
+
+/* Moves the kernel's blocks into a function with none of its attributes, behind a block that fetches its parameters. */
+static void make_entry(rewriter *r) {
+    LLVMValueRef kernel = r->module->function;
+    LLVMSetValueName2(kernel, "", 0);
+    r->function = LLVMAddFunction(r->module->module, HL_ENTRY_NAME,
+                                  LLVMFunctionType(r->nothing, (LLVMTypeRef[]){r->pointer, r->pointer}, 2, false));
+    r->thread = LLVMGetParam(r->function, 0);
+    LLVMPositionBuilderAtEnd(r->b, LLVMAppendBasicBlockInContext(r->module->context, r->function, ""));
+    for (unsigned i = 0; i < LLVMCountParams(kernel); i++) {
+        LLVMValueRef param = LLVMGetParam(kernel, i);
+        LLVMValueRef slot = load(r, r->pointer, past(r, LLVMGetParam(r->function, 1), sizeof(void *) * i));
+        bool in_place = r->unit->signature.slots.items[i].kind == HL_SLOT_TENSOR_MAP;
+        LLVMReplaceAllUsesWith(param, in_place ? LLVMBuildPointerCast(r->b, slot, LLVMTypeOf(param), "")
+                                               : load(r, LLVMTypeOf(param), slot));
+    }
+    r->prologue_end = LLVMBuildBr(r->b, LLVMGetEntryBasicBlock(kernel));
+    for (LLVMBasicBlockRef block; (block = LLVMGetFirstBasicBlock(kernel));) {
+        LLVMRemoveBasicBlockFromParent(block);
+        LLVMAppendExistingBasicBlock(r->function, block);
+    }
+    LLVMDeleteFunction(kernel);
+}
+
+void hl_rewrite(hl_code *code, const hl_unit *unit, const hl_module *module, LLVMBuilderRef builder, hl_arena *scratch) {
+    LLVMContextRef context = module->context;
+    rewriter r = {.code = code,
+                  .unit = unit,
+                  .module = module,
+                  .scratch = scratch,
+                  .b = builder,
+                  .layout = LLVMGetModuleDataLayout(module->module),
+                  .i8 = LLVMInt8TypeInContext(context),
+                  .i64 = LLVMInt64TypeInContext(context),
+                  .pointer = LLVMPointerTypeInContext(context, 0),
+                  .nothing = LLVMVoidTypeInContext(context),
+                  .frame_words = LEAST_FRAME_WORDS,
+                  .site_kind = LLVMGetMDKindIDInContext(context, HL_SITE_METADATA, sizeof HL_SITE_METADATA - 1)};
+    hl_flow flow = hl_flow_of(module->function, scratch);
+    for (uint32_t i = 0; i < flow.count; i++)
+        if (!flow.blocks[i].reachable) empty_block(flow.blocks[i].block);
+    replace_globals(&r);
+    make_entry(&r);
+    for (uint32_t i = 0; i < flow.order.count; i++) find_locals(&r, flow.order.items[i]->block);
+    r.frame = add_frame(&r, 1);
+    for (uint32_t i = 0; i < flow.order.count; i++) rewrite_block(&r, flow.order.items[i]);
+    close_loops(&r, 0);
+    LLVMSetOperand(r.frame, 0, word(&r, r.frame_words));
+    move_locals(&r);
+}

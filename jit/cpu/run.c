@@ -1,0 +1,298 @@
+/* A launch: works out what the kernel may touch, and shares the grid's clusters among workers. */
+#include "cpu/findings.h"
+
+#include <fenv.h>
+#include <setjmp.h>
+#include <string.h>
+
+enum {
+    DEFAULT_STEP_LIMIT = 1 << 28,
+    MODEL_STACK_BYTES = 64 << 10, /* the model runs on the fibers' stacks */
+    SHARED_ALIGN = 1024,
+    /* A stack and its guard are two mappings, of which Linux allows a process 65530. */
+    MAX_STACKS = 1 << 13
+};
+
+void hl_block_position(const hl_run *run, uint64_t cluster, uint32_t rank, uint32_t *out_position) {
+    for (int axis = 0; axis < 3; axis++) {
+        uint32_t size = run->dispatch->native.cluster[axis];
+        out_position[axis] = (uint32_t)(cluster % run->cluster_grid[axis]) * size + rank % size;
+        cluster /= run->cluster_grid[axis];
+        rank /= size;
+    }
+}
+
+/* A worker */
+
+static void set_up_thread(hl_thread *t, hl_block *block, uint32_t index, const uint32_t *position, hl_clock *clock) {
+    hl_cluster *c = block->cluster;
+    const hl_run *run = c->run;
+    const haul_native_launch *native = &run->dispatch->native;
+    uint32_t in_cluster = block->rank * run->block_threads + index, lane = index % run->warp_size, row = index / native->block[0];
+    *t = (hl_thread){.cluster = c,
+                     .block = block,
+                     .warp = &block->warps[index / run->warp_size],
+                     .index = in_cluster,
+                     .lane = lane,
+                     .knows = {hl_clock_keep(clock), {[HL_STEPS] = 1}},
+                     .locals = c->locals + in_cluster * run->code->local_bytes,
+                     .registers = {index % native->block[0], row % native->block[1], row / native->block[1], position[0],
+                                   position[1], position[2], native->grid[0], native->grid[1], native->grid[2], lane, block->rank,
+                                   run->cluster_blocks}};
+}
+
+static size_t shared_stride(const hl_run *run) { return (size_t)hl_round_up(run->shared_end, SHARED_ALIGN); }
+
+static void set_up_block(hl_cluster *c, uint32_t rank, hl_clock *clock) {
+    const hl_run *run = c->run;
+    const uint32_t *grid = run->dispatch->native.grid;
+    uint32_t position[3];
+    hl_block_position(run, c->number, rank, position);
+    uint64_t number = position[0] + grid[0] * (position[1] + (uint64_t)grid[1] * position[2]);
+    hl_block *block = &c->blocks[rank];
+    *block = (hl_block){.cluster = c,
+                        .threads = &c->threads[(size_t)rank * run->block_threads],
+                        .warps = &c->warps[(size_t)rank * run->block_warps],
+                        .shared = c->shared + rank * shared_stride(run),
+                        .rank = rank,
+                        .live = run->block_threads,
+                        .steps_left = run->options.step_limit,
+                        .traced = run->options.flags & HAUL_CHECK_TRACE && number == run->options.trace_block};
+    hl_poison(block->shared, run->shared_end);
+    if (c->checked)
+        block->shadow = (struct hl_page **)hl_pool_take_zeroed(&c->pool, shared_stride(run) / HL_PAGE_BYTES * sizeof(void *));
+    for (uint32_t i = 0; i < run->block_warps; i++) {
+        uint32_t first = i * run->warp_size, lanes = (uint32_t)hl_min(run->warp_size, run->block_threads - first);
+        uint64_t all = UINT64_MAX >> (HL_MAX_WARP - lanes);
+        block->warps[i] = (hl_warp){.ready = all, .all = all, .threads = &block->threads[first], .block = block, .index = i};
+    }
+    for (uint32_t i = 0; i < run->block_threads; i++) set_up_thread(&block->threads[i], block, i, position, clock);
+}
+
+static void run_cluster(hl_cluster *c, uint64_t turn) {
+    hl_run *run = c->run;
+    hl_pool_rewind(&c->pool);
+    memset((void *)&c->current, 0, sizeof *c - offsetof(hl_cluster, current));
+    c->turn = turn;
+    c->number = (run->order_start + turn * run->order_step) % run->clusters;
+    c->live = run->cluster_threads;
+    hl_clock *clock = c->checked ? hl_clock_create(c) : NULL;
+    if (c->checked) c->clocks.seen = hl_pool_take_zeroed(&c->pool, run->slots * sizeof *c->clocks.seen);
+    bool traced = false;
+    for (uint32_t rank = 0; rank < run->cluster_blocks; rank++) {
+        set_up_block(c, rank, clock);
+        traced |= c->blocks[rank].traced;
+    }
+    hl_cluster_run(c);
+    if (traced) hl_trace_write(c);
+}
+
+typedef struct worker {
+    hl_cluster cluster;
+    jmp_buf escape;
+    pthread_t thread;
+} worker;
+
+static void run_out_of_memory(void *context) {
+    worker *w = context;
+    atomic_store(&w->cluster.run->out_of_memory, true);
+    atomic_store(&w->cluster.run->stopped, true);
+    if (w->cluster.current) hl_cluster_stop(&w->cluster);
+    longjmp(w->escape, 1);
+}
+
+static char *take_aligned(hl_pool *pool, size_t bytes) {
+    char *memory = hl_pool_take(pool, bytes + SHARED_ALIGN);
+    return memory + -(uintptr_t)memory % SHARED_ALIGN;
+}
+
+static void run_clusters(hl_cluster *c) {
+    hl_run *run = c->run;
+    c->checked = run->checked;
+    c->warp_count = run->cluster_blocks * run->block_warps;
+    c->threads = hl_pool_take(&c->lasting, run->cluster_threads * sizeof *c->threads);
+    c->warps = hl_pool_take(&c->lasting, c->warp_count * sizeof *c->warps);
+    c->blocks = hl_pool_take(&c->lasting, run->cluster_blocks * sizeof *c->blocks);
+    c->warp_order = hl_pool_take(&c->lasting, c->warp_count * sizeof *c->warp_order);
+    c->shared = take_aligned(&c->lasting, run->cluster_blocks * shared_stride(run));
+    c->locals = take_aligned(&c->lasting, run->cluster_threads * run->code->local_bytes);
+    for (uint64_t turn; !atomic_load(&run->stopped) && (turn = atomic_fetch_add(&run->started, 1)) < run->clusters;)
+        run_cluster(c, turn);
+}
+
+static void *work(void *argument) {
+    worker *w = argument;
+    hl_cluster *c = &w->cluster;
+    c->pool = c->lasting = (hl_pool){.exhausted = run_out_of_memory, .context = w};
+    /* The caller may flush subnormals or round another way, and a GPU would not. */
+    fenv_t callers;
+    (void)fegetenv(&callers);
+    (void)fesetenv(FE_DFL_ENV);
+    if (!setjmp(w->escape)) run_clusters(c);
+    (void)fesetenv(&callers);
+    hl_pool_release(&c->pool);
+    hl_pool_release(&c->lasting);
+    return NULL;
+}
+
+/* The caller is the first worker. Others that cannot be had only make the run slower. */
+static bool run_workers(hl_run *run, haul_device *device) {
+    bool alone = run->checked || run->counts_banks || run->options.flags & HAUL_CHECK_TRACE || run->code->flags & HL_MODEL_PRINTS;
+    uint64_t wanted = alone ? 1 : (uint64_t)hl_min(device->info.multiprocessors, hl_max(MAX_STACKS / run->cluster_threads, 1));
+    if (wanted > run->clusters) wanted = run->clusters;
+    worker *workers = hl_malloc(wanted * sizeof *workers);
+    uint64_t count = 0;
+    for (; workers && count < wanted; count++) {
+        worker *w = &workers[count];
+        w->cluster.run = run;
+        w->cluster.stacks = hl_stacks_borrow(device, run->cluster_threads, run->code->frame_bytes + MODEL_STACK_BYTES);
+        if (!w->cluster.stacks) break;
+        if (count == 0 || pthread_create(&w->thread, NULL, work, w) == 0) continue;
+        hl_stacks_return(device, w->cluster.stacks);
+        break;
+    }
+    for (uint64_t i = 0; i < count; i++) {
+        if (i == 0) work(&workers[i]);
+        else (void)pthread_join(workers[i].thread, NULL);
+        hl_stacks_return(device, workers[i].cluster.stacks);
+    }
+    hl_free(workers);
+    return count > 0 && !atomic_load(&run->out_of_memory);
+}
+
+/* The run */
+
+static hl_buffer argument_buffer(const hl_param *param, const hl_argument *argument) {
+    hl_buffer buffer = {.name = param->info.name, .param = param, .argument = argument};
+    if (param->info.kind == HAUL_PARAM_SCALAR) return buffer;
+    int64_t size = haul_type_size(param->info.type), lowest = 0, highest = 0;
+    bool empty = false;
+    for (uint32_t dim = 0; dim < param->info.rank; dim++) empty |= argument->shape[dim] == 0;
+    for (uint32_t dim = 0; !empty && dim < param->info.rank; dim++)
+        *(argument->strides[dim] < 0 ? &lowest : &highest) += (argument->shape[dim] - 1) * argument->strides[dim];
+    buffer.start = (uintptr_t)argument->data + (uint64_t)(lowest * size);
+    buffer.bytes = empty ? 0 : (uint64_t)((highest - lowest + 1) * size);
+    buffer.writable = param->info.access & HAUL_WRITE;
+    return buffer;
+}
+
+/* The launch has checked that no written view overlaps another unless both say that they may, so the rest need no shadow. */
+static bool list_buffers(hl_run *run, haul_device *device) {
+    const hl_signature *signature = run->signature;
+    uint32_t params = signature->params.count, named = params + signature->shared.count;
+    run->buffers = hl_list_allocations(device, named, &run->buffer_count);
+    if (!run->buffers) return false;
+    bool anywhere = run->code->writes_anywhere;
+    for (uint32_t i = named; i < run->buffer_count; i++) run->buffers[i].watched = run->checked && anywhere;
+    for (uint32_t i = 0; i < params; i++) {
+        const hl_param *param = &signature->params.items[i];
+        run->buffers[i] = argument_buffer(param, &run->dispatch->arguments[i]);
+        run->buffers[i].watched = run->checked && (anywhere || param->info.access & (HAUL_WRITE | HAUL_MAY_OVERLAP));
+    }
+    run->shared_end = HL_SHARED_BASE;
+    for (uint32_t i = 0; i < signature->shared.count; i++) {
+        const hl_array *array = &signature->shared.items[i];
+        bool dynamic = array->shape[0] == HAUL_DYNAMIC;
+        uint32_t bytes = dynamic ? (uint32_t)hl_max((int64_t)run->dispatch->total_shared_bytes - array->offset, 0) : array->bytes;
+        run->buffers[params + i] =
+            (hl_buffer){.start = HL_SHARED_BASE + array->offset, .bytes = bytes, .name = array->name, .array = array};
+        run->shared_end = (uint32_t)hl_max(run->shared_end, HL_SHARED_BASE + array->offset + bytes);
+        if (array->element == HAUL_MBARRIER) run->block_mbarriers += bytes / 8;
+    }
+    return true;
+}
+
+static void lay_out_clocks(hl_run *run) {
+    static const uint32_t needs[HL_OWN_TIMELINES] = {[HL_COPIES] = HL_MODEL_COPIES,
+                                                     [HL_STORE_READS] = HL_MODEL_STORES | HL_MODEL_ASYNC_PROXY,
+                                                     [HL_STORES] = HL_MODEL_STORES,
+                                                     [HL_FENCED_STEPS] = HL_MODEL_ASYNC_PROXY,
+                                                     [HL_FENCED_COPIES] = HL_MODEL_ASYNC_PROXY | HL_MODEL_COPIES};
+    for (hl_timeline timeline = HL_STEPS; timeline < HL_OWN_TIMELINES; timeline++) {
+        if (needs[timeline] & ~run->code->flags) continue;
+        run->first_slot[timeline] = run->timeline_count * run->cluster_threads;
+        run->timelines[run->timeline_count++] = timeline;
+    }
+    run->first_slot[HL_PHASES] = run->timeline_count * run->cluster_threads;
+    run->slots = (uint32_t)hl_round_up(run->first_slot[HL_PHASES] + run->cluster_blocks * run->block_mbarriers, HL_SLOT_UNIT);
+}
+
+static uint64_t greatest_divisor(uint64_t a, uint64_t b) { return b ? greatest_divisor(b, a % b) : a; }
+
+static void choose_order(hl_run *run) {
+    uint64_t seed = run->options.seed, state = seed;
+    run->order_start = seed == 0 ? 0 : seed == 1 ? run->clusters - 1 : hl_mix(&state) % run->clusters;
+    run->order_step = seed == 0 ? 1 : seed == 1 ? run->clusters - 1 : hl_mix(&state) % run->clusters;
+    while (greatest_divisor(run->order_step, run->clusters) != 1) run->order_step++;
+}
+
+static haul_status plan(hl_run *run, const haul_function *function, haul_diag **out_diag) {
+    const haul_native_launch *native = &run->dispatch->native;
+    const haul_target *target = &function->program->unit.target->info;
+    if (run->dispatch->checks) run->options = *run->dispatch->checks;
+    if (!run->options.step_limit) run->options.step_limit = DEFAULT_STEP_LIMIT;
+    run->checked = !(run->options.flags & HAUL_CHECK_OFF);
+    run->early = run->options.flags & HAUL_CHECK_EARLY_COPIES;
+    run->counts_banks = run->options.flags & HAUL_CHECK_BANK_CONFLICTS;
+    run->lockstep = target->vendor == HAUL_VENDOR_AMD;
+    run->warp_size = target->warp_size;
+    run->block_threads = native->block[0] * native->block[1] * native->block[2];
+    run->block_warps = (run->block_threads + run->warp_size - 1) / run->warp_size;
+    run->cluster_blocks = native->cluster[0] * native->cluster[1] * native->cluster[2];
+    run->cluster_threads = run->cluster_blocks * run->block_threads;
+    run->clusters = 1;
+    for (int axis = 0; axis < 3; axis++) {
+        run->implicit_arguments[axis] = native->grid[axis];
+        run->cluster_grid[axis] = native->grid[axis] / native->cluster[axis];
+        run->clusters *= run->cluster_grid[axis];
+        if (run->clusters > UINT32_MAX)
+            return hl_fail(out_diag, HAUL_ERROR_LIMIT,
+                           "the CPU device runs fewer than 2^32 blocks, and the grid is %u x %u x %u; try a smaller problem",
+                           native->grid[0], native->grid[1], native->grid[2]);
+    }
+    uint64_t blocks = run->clusters * run->cluster_blocks;
+    if (run->options.flags & HAUL_CHECK_TRACE && run->options.trace_block >= blocks)
+        return hl_fail(out_diag, HAUL_ERROR_ARGUMENT,
+                       "trace_block is %llu, but the grid has %llu blocks; give a number below that",
+                       (unsigned long long)run->options.trace_block, (unsigned long long)blocks);
+    choose_order(run);
+
+    if (run->counts_banks) run->bank_counts = hl_malloc(run->code->points.count * sizeof *run->bank_counts);
+    if ((run->counts_banks && !run->bank_counts) || !list_buffers(run, function->device)) return hl_fail_memory(out_diag);
+    lay_out_clocks(run);
+    if (run->checked && run->slots > HL_MAX_SLOTS)
+        return hl_fail(
+            out_diag, HAUL_ERROR_LIMIT,
+            "a cluster of %u threads and %u mbarriers is more than the checker can follow; declare fewer, or set HAUL_CHECK_OFF",
+            run->cluster_threads, run->cluster_blocks * run->block_mbarriers);
+    return HAUL_OK;
+}
+
+static haul_status deliver(hl_run *run, haul_diag **out_diag) {
+    hl_cpu_results *results = *run->dispatch->results = hl_malloc(sizeof *results);
+    if (!results || run->output.failed || run->trace.failed) return hl_fail_memory(out_diag);
+    results->output = run->output;
+    results->trace = run->trace;
+    run->output = run->trace = (hl_text){0};
+    if (run->counts_banks && !hl_banks_deliver(run, results)) return hl_fail_memory(out_diag);
+    return hl_findings_deliver(run, results, out_diag);
+}
+
+haul_status hl_cpu_launch(haul_function *function, const hl_dispatch *dispatch, void *stream, haul_diag **out_diag) {
+    (void)stream;
+    hl_cpu_results_destroy(*dispatch->results);
+    *dispatch->results = NULL;
+    hl_run run = {.code = function->module,
+                  .signature = &function->program->unit.signature,
+                  .dispatch = dispatch,
+                  .lock = PTHREAD_MUTEX_INITIALIZER};
+    haul_status status = plan(&run, function, out_diag);
+    if (status == HAUL_OK) status = run_workers(&run, function->device) ? deliver(&run, out_diag) : hl_fail_memory(out_diag);
+    hl_findings_release(&run.findings);
+    hl_text_release(&run.output);
+    hl_text_release(&run.trace);
+    hl_free(run.buffers);
+    hl_free(run.bank_counts);
+    (void)pthread_mutex_destroy(&run.lock);
+    return status;
+}

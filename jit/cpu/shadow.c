@@ -1,0 +1,290 @@
+/* The shadow of memory: for each cell, the last ordinary or asynchronous write, and the reads and atomics since.
+ *
+ * Cells are as large as the accesses allow. A page starts with those of its first access, up to 16 bytes, and splits them when a
+ * finer one comes, so a kernel of vector accesses pays for one cell each. */
+#include "cpu/findings.h"
+
+#include <string.h>
+
+enum { LARGEST_CELL_SHIFT = 4, FIRST_CROWD = 3, KEPT_FROM_OTHER_CLUSTERS = 8 };
+/* With a bit for each kind of access: an atomic whose scope is less than the device. */
+enum { NARROW_ATOMIC = 1 << 4 };
+
+typedef struct crowd {
+    uint32_t count, capacity, kinds, unused;
+    hl_access items[];
+} crowd;
+
+#define CROWDED UINT32_MAX
+
+/* Most cells have one reader at most, which lies in the cell. */
+typedef struct cell {
+    hl_access write;
+    union {
+        hl_access one; /* its time is 0 for none, or CROWDED */
+        struct {
+            uint32_t time;
+            crowd *all;
+        } many;
+    };
+} cell;
+
+typedef struct hl_page {
+    cell *cells;
+    uint32_t shift;
+} page;
+
+/* One access on its way over its cells. */
+typedef struct visit {
+    hl_clash clash;
+    hl_cluster *c;
+    hl_pool *pool;
+    uint32_t kinds, conflicting;
+    uint32_t reported; /* the last point that it clashed with, plus one, so that a wide access counts once */
+    bool reads, found_unwritten;
+} visit;
+
+hl_access hl_access_queued(const hl_thread *t, const hl_point *p, hl_access_kind kind, hl_timeline timeline, uint32_t time) {
+    return (hl_access){.time = time,
+                       .thread = (uint16_t)t->index,
+                       .slot = (uint16_t)(t->cluster->run->first_slot[timeline] + t->index),
+                       .point = p->index,
+                       .kind = kind,
+                       .timeline = timeline,
+                       .issued = t->knows.own[HL_STEPS]};
+}
+
+hl_access hl_access_now(const hl_thread *t, const hl_point *p, hl_access_kind kind) {
+    hl_access access = hl_access_queued(t, p, kind, HL_STEPS, t->knows.own[HL_STEPS]);
+    const hl_copy_queue *queue = t->cluster->run->lockstep ? &t->warp->copies : &t->copies;
+    access.copies = queue->latest > queue->closed ? queue->latest : queue->closed;
+    return access;
+}
+
+static const hl_point *point_of(const visit *v, const hl_access *access) { return v->c->run->code->points.items[access->point]; }
+static bool is_atomic(const hl_access *access) { return access->kind >= HL_ATOMIC_READ; }
+static bool is_foreign(const visit *v, const hl_access *access) {
+    return v->clash.global && access->cluster != v->clash.later.cluster;
+}
+
+static uint32_t kinds_of(const visit *v, const hl_access *access) {
+    bool narrow = is_atomic(access) && v->clash.global && point_of(v, access)->reach != HL_REACH_DEVICE;
+    return 1U << access->kind | (narrow ? NARROW_ATOMIC : 0);
+}
+
+static bool happened(const visit *v, const hl_access *earlier) {
+    const hl_thread *t = v->clash.thread;
+    if (is_foreign(v, earlier)) return hl_past_holds(v->c, t->knows.clock->past, earlier);
+    if (earlier->thread == t->index && earlier->timeline != HL_PHASES && earlier->time <= t->knows.own[earlier->timeline])
+        return true;
+    return earlier->time <= t->knows.clock->at[earlier->slot];
+}
+
+/* Whether the asynchronous proxy sees an access that has happened. Between clusters nobody keeps track. */
+static bool is_fenced(const visit *v, const hl_access *earlier) {
+    if (earlier->async_proxy || is_foreign(v, earlier)) return true;
+    return hl_knows(v->clash.thread, earlier->timeline == HL_STEPS ? HL_FENCED_STEPS : HL_FENCED_COPIES, earlier->thread,
+                    earlier->time);
+}
+
+/* A wave's copy follows its earlier copies, and all that the wave ran before it, even in lanes that sit the copy out. Such a lane
+ * has run on ahead of the wave, so of its latest step only what lies before the copy counts. */
+static bool precedes_in_wave(const visit *v, const hl_access *earlier) {
+    const hl_access *later = &v->clash.later;
+    if (!v->c->run->lockstep || later->timeline == HL_STEPS || is_foreign(v, earlier)) return false;
+    const hl_thread *other = &v->c->threads[earlier->thread];
+    if (other->warp != v->clash.thread->warp) return false;
+    if (earlier->timeline != HL_STEPS) return earlier->timeline == later->timeline && earlier->time < later->time;
+    return earlier->time < other->knows.own[HL_STEPS] || point_of(v, earlier)->position < point_of(v, later)->position;
+}
+
+static bool conflicts(const visit *v, const hl_access *earlier) {
+    const hl_access *later = &v->clash.later;
+    if (!((earlier->kind | later->kind) & HL_WRITE)) return false;
+    if (!is_atomic(earlier) || !is_atomic(later)) return true;
+    if (!v->clash.global) return false;
+    bool same_block = v->c->threads[earlier->thread].block == v->clash.thread->block;
+    hl_reach needed = is_foreign(v, earlier) ? HL_REACH_DEVICE : same_block ? HL_REACH_BLOCK : HL_REACH_CLUSTER;
+    return point_of(v, earlier)->reach < needed || point_of(v, later)->reach < needed;
+}
+
+static void report(visit *v, const hl_access *earlier, bool ordered) {
+    if (v->reported == earlier->point + 1U || (!ordered && precedes_in_wave(v, earlier))) return;
+    v->reported = earlier->point + 1U;
+    v->clash.earlier = *earlier;
+    if (ordered) hl_report_unfenced(&v->clash);
+    else hl_report_race(&v->clash);
+}
+
+static inline void check(visit *v, const hl_access *earlier) {
+    bool ordered = happened(v, earlier);
+    if (!ordered || (v->clash.later.async_proxy && !is_fenced(v, earlier))) report(v, earlier, ordered);
+}
+
+/* Whether anything that would clash with `earlier` from now on clashes with the visit's access too. */
+static bool supersedes(const visit *v, const hl_access *earlier) {
+    const hl_access *later = &v->clash.later;
+    if (kinds_of(v, earlier) != v->kinds) return false;
+    if (earlier->slot == later->slot && !is_foreign(v, earlier)) return true;
+    return happened(v, earlier) && (!(v->c->run->code->flags & HL_MODEL_ASYNC_PROXY) || is_fenced(v, earlier));
+}
+
+static size_t crowd_bytes(uint32_t capacity) { return sizeof(crowd) + capacity * sizeof(hl_access); }
+
+static crowd *copy_crowd(hl_pool *pool, const crowd *from, uint32_t capacity) {
+    crowd *all = memcpy(hl_pool_take(pool, crowd_bytes(capacity)), from, crowd_bytes(from->count));
+    all->capacity = capacity;
+    return all;
+}
+
+/* Keeps each timeline's latest access of each kind, and a few of those from other clusters. */
+static void thin(const visit *v, crowd *all) {
+    hl_cluster *c = v->c;
+    uint32_t kept = all->count, foreign = 0;
+    uint64_t round = ++c->clocks.last_id;
+    all->kinds = 0;
+    for (uint32_t i = all->count; i-- > 0;) {
+        const hl_access *access = &all->items[i];
+        uint32_t kinds = kinds_of(v, access);
+        if (is_foreign(v, access)) {
+            if (foreign++ >= KEPT_FROM_OTHER_CLUSTERS && !(kinds & ~all->kinds)) continue;
+        } else {
+            uint64_t *seen = &c->clocks.seen[access->slot], mark = round << 5 | kinds;
+            if (*seen == mark) continue;
+            *seen = mark;
+        }
+        if (supersedes(v, access)) continue;
+        all->kinds |= kinds;
+        all->items[--kept] = *access;
+    }
+    all->count -= kept;
+    memmove(all->items, all->items + kept, all->count * sizeof *all->items);
+}
+
+static void join_crowd(const visit *v, cell *at) {
+    if (at->one.time != CROWDED) {
+        crowd *all = hl_pool_take(v->pool, crowd_bytes(FIRST_CROWD));
+        *all = (crowd){.count = 1, .capacity = FIRST_CROWD, .kinds = kinds_of(v, &at->one)};
+        all->items[0] = at->one;
+        at->many.time = CROWDED;
+        at->many.all = all;
+    }
+    crowd *all = at->many.all;
+    if (all->count == all->capacity) {
+        thin(v, all);
+        if (2 * all->count > all->capacity) {
+            at->many.all = copy_crowd(v->pool, all, 2 * all->capacity + 1);
+            hl_pool_give(v->pool, all, crowd_bytes(all->capacity));
+            all = at->many.all;
+        }
+    }
+    all->kinds |= v->kinds;
+    all->items[all->count++] = v->clash.later;
+}
+
+static void report_unwritten(visit *v) {
+    const hl_clash *clash = &v->clash;
+    v->found_unwritten = true;
+    hl_fault fault = {.kind = HAUL_FINDING_UNINITIALIZED,
+                      .at = hl_side_of(clash->thread, point_of(v, &clash->later)),
+                      .buffer = clash->buffer,
+                      .address = clash->address,
+                      .mend = "write it first; a masked copy leaves what it skips unwritten, unless it has HAUL_COPY_ZERO_FILL"};
+    hl_report(v->c, &fault, "is read, and nothing has written it");
+}
+
+static void visit_cell(visit *v, cell *at) {
+    hl_access *later = &v->clash.later;
+    crowd *all = at->one.time == CROWDED ? at->many.all : NULL;
+    uint32_t kinds = all ? all->kinds : at->one.time ? 1U << at->one.kind | NARROW_ATOMIC : 0;
+    later->refills = at->write.time != 0;
+    if (at->write.time) check(v, &at->write);
+    else if (v->reads && !v->found_unwritten && !(kinds & 1U << HL_ATOMIC_WRITE)) report_unwritten(v);
+
+    const hl_access *others = all ? all->items : &at->one;
+    for (uint32_t i = 0, count = !(kinds & v->conflicting) ? 0 : all ? all->count : 1; i < count; i++)
+        if (conflicts(v, &others[i])) check(v, &others[i]);
+
+    if (later->kind == HL_WRITE) {
+        if (all) hl_pool_give(v->pool, all, crowd_bytes(all->capacity));
+        at->write = *later;
+        at->one.time = 0;
+    } else if (!all && (!at->one.time || supersedes(v, &at->one))) {
+        at->one = *later;
+    } else {
+        join_crowd(v, at);
+    }
+}
+
+static void refine(hl_pool *pool, page *p, uint32_t shift) {
+    size_t count = HL_PAGE_BYTES >> shift;
+    cell *cells = hl_pool_take_zeroed(pool, count * sizeof *cells);
+    for (size_t i = 0, parts = (size_t)1 << (p->shift - shift); p->cells && i < count; i++) {
+        cells[i] = p->cells[i / parts];
+        if (i % parts && cells[i].one.time == CROWDED)
+            cells[i].many.all = copy_crowd(pool, cells[i].many.all, cells[i].many.all->capacity);
+    }
+    hl_pool_give(pool, p->cells, (HL_PAGE_BYTES >> p->shift) * sizeof *cells);
+    *p = (page){cells, shift};
+}
+
+static page *blank_page(hl_pool *pool) {
+    page *p = hl_pool_take(pool, sizeof *p);
+    *p = (page){NULL, LARGEST_CELL_SHIFT};
+    return p;
+}
+
+static page *page_at(visit *v, hl_block *block, uint64_t number) {
+    hl_cluster *c = v->c;
+    if (block) return block->shadow[number] ? block->shadow[number] : (block->shadow[number] = blank_page(v->pool));
+    if (c->last_page_key == number + 1) return c->last_page;
+    page *p = hl_map_find(&c->pages, number + 1);
+    if (!p) hl_map_add(&c->pages, v->pool, number + 1, p = blank_page(v->pool));
+    c->last_page_key = number + 1;
+    return c->last_page = p;
+}
+
+/* The kinds in a crowd that make it worth looking through. */
+static uint32_t conflicting_kinds(uint32_t kinds) {
+    if (kinds & (1U << HL_WRITE | NARROW_ATOMIC)) return ~0U;
+    if (kinds & 1U << HL_READ) return 1U << HL_ATOMIC_WRITE;
+    return NARROW_ATOMIC | (kinds & 1U << HL_ATOMIC_WRITE ? 1U << HL_READ : 0);
+}
+
+/* `block` is NULL for global memory. */
+static void track(hl_thread *t, hl_block *block, const hl_buffer *buffer, uint64_t address, uint64_t bytes, hl_access access) {
+    hl_cluster *c = t->cluster;
+    visit v;
+    v.clash.thread = t;
+    v.clash.buffer = buffer;
+    v.clash.later = access;
+    v.clash.global = !block;
+    v.c = c;
+    v.pool = block ? &c->pool : &c->lasting;
+    v.kinds = kinds_of(&v, &access);
+    v.conflicting = conflicting_kinds(v.kinds);
+    v.reported = 0;
+    v.reads = block && (access.kind == HL_READ || (is_atomic(&access) && point_of(&v, &access)->reads));
+    v.found_unwritten = false;
+    while (bytes) {
+        page *p = page_at(&v, block, address / HL_PAGE_BYTES);
+        uint32_t offset = address % HL_PAGE_BYTES, part = (uint32_t)hl_min(HL_PAGE_BYTES - offset, (int64_t)bytes);
+        uint32_t shift = hl_lowest(offset | part | 1U << p->shift);
+        if (shift < p->shift || !p->cells) refine(v.pool, p, shift);
+        for (uint32_t at = 0; at < part; at += 1U << shift) {
+            v.clash.address = address + at;
+            visit_cell(&v, &p->cells[(offset + at) >> shift]);
+        }
+        address += part;
+        bytes -= part;
+    }
+}
+
+void hl_track_shared(hl_thread *t, hl_block *block, const hl_buffer *buffer, uint32_t address, uint64_t bytes, hl_access access) {
+    track(t, block, buffer, address, bytes, access);
+}
+
+void hl_track_global(hl_thread *t, const hl_buffer *buffer, uint64_t address, uint64_t bytes, hl_access access) {
+    access.cluster = (uint32_t)t->cluster->number;
+    track(t, NULL, buffer, address, bytes, access);
+}
