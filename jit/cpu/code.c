@@ -155,7 +155,7 @@ static void retarget(job *j) {
 
     LLVMContextSetDiagnosticHandler(j->module.context, hear, j);
     j->builder = LLVMCreateBuilderInContext(j->module.context);
-    hl_rewrite(j->code, &j->program->unit, &j->module, j->builder, &j->scratch);
+    hl_rewrite_for_host(j->code, &j->program->unit, &j->module, j->builder, &j->scratch);
     LLVMValueRef entry = LLVMGetNamedFunction(module, HL_ENTRY_NAME);
     add_attribute(j, entry, "warn-stack-size", "0");
     add_attribute(j, entry, "probe-stack", "inline-asm");

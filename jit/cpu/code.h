@@ -106,7 +106,7 @@ void hl_code_destroy(hl_code *code);
 
 /* Rewrites a module, which has the host's data layout by now, so that HL_ENTRY_NAME is its only function. It throws through the
  * code's escape. */
-void hl_rewrite(hl_code *code, const hl_unit *unit, const hl_module *module, LLVMBuilderRef builder, hl_arena *scratch);
+void hl_rewrite_for_host(hl_code *code, const hl_unit *unit, const hl_module *module, LLVMBuilderRef builder, hl_arena *scratch);
 
 /* What the code calls before an access. It returns the host's address. `extra` is the length of a fill or move, or what a
  * compare-and-swap expects. */

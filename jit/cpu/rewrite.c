@@ -470,7 +470,7 @@ static void make_entry(rewriter *r) {
     LLVMDeleteFunction(kernel);
 }
 
-void hl_rewrite(hl_code *code, const hl_unit *unit, const hl_module *module, LLVMBuilderRef builder, hl_arena *scratch) {
+void hl_rewrite_for_host(hl_code *code, const hl_unit *unit, const hl_module *module, LLVMBuilderRef builder, hl_arena *scratch) {
     LLVMContextRef context = module->context;
     rewriter r = {.code = code,
                   .unit = unit,
