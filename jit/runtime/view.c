@@ -6,7 +6,7 @@
 
 #include <inttypes.h>
 
-static const int64_t max_span = (int64_t)1 << 60, max_buffer_span = (int64_t)1 << 31;
+static const int64_t max_span = (int64_t)1 << 60;
 
 #define REFUSE_AT(loc, format, ...) hl_fail_at(out_diag, HAUL_ERROR_ARGUMENT, loc, "'%s': " format, param->info.name, __VA_ARGS__)
 #define REFUSE(...) REFUSE_AT(param->loc, __VA_ARGS__)
@@ -57,6 +57,7 @@ haul_status hl_view_check_shape(const hl_param *param, const hl_argument *view, 
         int64_t extent = view->shape[dim], assumed = param->info.shape[dim];
         if (extent == HAUL_DYNAMIC) continue;
         if (extent < 0) return refuse_negative_extent(param, view, dim, out_diag);
+        if (extent > HL_MAX_EXTENT) return REFUSE("dimension %u has extent %" PRId64 ", and the most is 2^56", dim, extent);
         if (assumed != HAUL_DYNAMIC && extent != assumed)
             return REFUSE("dimension %u has extent %" PRId64 ", and the kernel assumes %" PRId64, dim, extent, assumed);
         if (!is_multiple(extent, param->dim_multiple[dim]))
@@ -78,9 +79,6 @@ static haul_status check_stride(const hl_param *param, const hl_argument *view, 
     if (!is_multiple(stride, factor))
         return REFUSE("dimension %u has stride %" PRId64 ", and the kernel assumes a multiple of %" PRId64 " (%" PRId64 " bytes)",
                       dim, stride, factor, factor * haul_type_size(param->info.type));
-    if (param->buffer_loc.line && stride < 0)
-        return REFUSE_AT(param->buffer_loc, "dimension %u has stride %" PRId64 ", and a buffer gather allows no negative stride",
-                         dim, stride);
     return HAUL_OK;
 }
 
@@ -98,9 +96,5 @@ haul_status hl_view_check_layout(const hl_param *param, const hl_argument *view,
         haul_status status = view->shape[dim] > 1 ? check_stride(param, view, dim, out_diag) : HAUL_OK;
         if (status != HAUL_OK) return status;
     }
-    hl_span span;
-    if (param->buffer_loc.line && hl_view_span(&param->info, view, &span) && span.end >= max_buffer_span)
-        return REFUSE_AT(param->buffer_loc, "the view spans %" PRId64 " bytes, and a buffer gather needs less than 2 GiB",
-                         span.end);
     return HAUL_OK;
 }

@@ -93,8 +93,7 @@ hl_op *hl_build_param(haul_builder *b, const char *caller, const char *name, hau
                         .loc = op->loc,
                         .index = k->params.count,
                         .align = haul_type_size(type),
-                        .run_loc = HL_NOWHERE,
-                        .buffer_loc = HL_NOWHERE};
+                        .run_loc = HL_NOWHERE};
     for (uint32_t d = 0; d < rank; d++) {
         param->info.shape[d] = param->info.strides[d] = HAUL_DYNAMIC;
         param->dim_multiple[d] = param->stride_multiple[d] = 1;

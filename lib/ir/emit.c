@@ -81,9 +81,9 @@ hl_emitter hl_when(hl_emitter *e, hl_op *condition) {
 
 hl_op *hl_advance(hl_emitter *e, hl_op *place, hl_op *bytes) {
     if (hl_is_int(bytes, 0)) return place;
-    hl_op *offset = hl_binary(e, HL_ADD, place->args[1], hl_convert(e, place->args[1]->type, bytes));
-    hl_op *moved = HL_EMIT(e, HL_OFFSET, HAUL_PLACE, place->args[0], offset);
-    moved->view = place->view;
+    hl_op *args[3] = {place->args[0], place->args[1], place->args[place->argc - 1]}, **last = &args[place->argc - 1];
+    *last = hl_binary(e, HL_ADD, *last, hl_convert(e, (*last)->type, bytes));
+    hl_op *moved = hl_emit_like(e, place, args);
     return moved;
 }
 

@@ -42,9 +42,8 @@ typedef struct hl_param {
     /* What a launch checks, beyond the constant extents and strides in `info`. */
     uint32_t align; /* of the first element, in bytes */
     int64_t dim_multiple[HAUL_MAX_RANK], stride_multiple[HAUL_MAX_RANK];
-    hl_loc run_loc;    /* the op whose run made the last stride 1, if the user did not state it */
-    hl_loc buffer_loc; /* a buffer gather, if there is one: the view must span less than 2 GiB, with no negative stride */
-    hl_box box;        /* of a tensor map */
+    hl_loc run_loc; /* the op whose run made the last stride 1, if the user did not state it */
+    hl_box box;     /* of a tensor map */
 } hl_param;
 
 /* A shared or local array. */
@@ -79,7 +78,8 @@ enum {
     HL_MARK_FENCES_GLOBAL = 1 << 2,
     /* The user did not write it: a pass did. */
     HL_MARK_PLACED = 1 << 3,
-    /* A signed add, subtract or multiply that cannot overflow; a shift whose count is below the width. */
+    /* A signed add, subtract or multiply that cannot overflow; a shift whose count is below the width; a `for`
+     * that runs at least once. */
     HL_MARK_IN_RANGE = 1 << 4,
     /* While a kernel is built: an op has used this parameter or array, so nothing more can be stated of it. */
     HL_MARK_USED = 1 << 5

@@ -4,6 +4,9 @@
 
 #include "ir/ir.h"
 
+/* The largest extent that a launch accepts. Knowing a limit lets arithmetic on extents be proved not to overflow. */
+#define HL_MAX_EXTENT (INT64_C(1) << 56)
+
 /* One parameter of the machine-level kernel. Only what the code uses gets a slot. */
 typedef enum hl_slot_kind {
     HL_SLOT_SCALAR,  /* haul_type_size bytes */

@@ -12,7 +12,8 @@ static void check_position(const hl_op *op, hl_arena *scratch) {
     if (op->next && hl_effects(op) & HL_IS_ENDS_REGION) HL_WRONG(op->next, "it follows a %s, so it never runs", hl_op_name(op));
     if ((op->code == HL_BREAK || op->code == HL_CONTINUE) && !hl_loop_around(op->parent)) HL_WRONG(op, "it is not inside a loop");
     if (op->code != HL_GRID && op->code != HL_REQUIRE && op->code != HL_SHARED_DYNAMIC) return;
-    if (op->parent->owner) HL_WRONG(op, "a launch computes it, so it cannot be inside an if or a loop");
+    if (op->parent->owner && !(op->marks & HL_MARK_PLACED))
+        HL_WRONG(op, "a launch computes it, so it cannot be inside an if or a loop");
     const hl_op *culprit;
     for (uint32_t i = 0; i < op->argc; i++)
         if (!hl_is_launch_value(op->args[i], scratch, &culprit))

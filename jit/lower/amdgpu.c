@@ -1,0 +1,205 @@
+/* AMD: ids, barriers, wave-wide ops, loads to LDS and the kernel's attributes. */
+#include "haul/lowlevel.h"
+#include "lower/lower.h"
+
+#include <string.h>
+
+enum { CODE_OBJECT_VERSION = 500, SIMDS_PER_CU = 4, MAX_WAVES_PER_SIMD = 8 };
+
+static uint32_t wave_size(const hl_lowering *l) { return l->unit->target->info.warp_size; }
+static bool is_cdna(const hl_lowering *l) { return l->unit->target->generation == 9; }
+
+static LLVMValueRef lane_id(hl_lowering *l) {
+    LLVMValueRef all = LLVMConstAllOnes(l->i32), low = HL_CALL(l, "llvm.amdgcn.mbcnt.lo", l->i32, all, hl_const32(l, 0));
+    return wave_size(l) == 32 ? low : HL_CALL(l, "llvm.amdgcn.mbcnt.hi", l->i32, all, low);
+}
+
+static LLVMValueRef uniform(hl_lowering *l, LLVMValueRef value) {
+    return HL_CALL(l, "llvm.amdgcn.readfirstlane.i32", l->i32, value);
+}
+
+static LLVMValueRef shuffle(hl_lowering *l, haul_shuffle_mode mode, LLVMValueRef word, LLVMValueRef n) {
+    if (!n) return uniform(l, word);
+    LLVMBuilderRef b = l->builder;
+    LLVMValueRef source = LLVMBuildAnd(b, n, hl_const32(l, wave_size(l) - 1), "");
+    if (mode != HAUL_SHUFFLE_INDEX) {
+        LLVMValueRef lane = hl_lane_id(l);
+        source = LLVMBuildBinOp(b,
+                                mode == HAUL_SHUFFLE_UP     ? LLVMSub
+                                : mode == HAUL_SHUFFLE_DOWN ? LLVMAdd
+                                                            : LLVMXor,
+                                lane, source, "");
+        if (mode != HAUL_SHUFFLE_XOR)
+            source = LLVMBuildSelect(b, LLVMBuildICmp(b, LLVMIntULT, source, hl_const32(l, wave_size(l)), ""), source, lane, "");
+    }
+    return HL_CALL(l, "llvm.amdgcn.ds.bpermute", l->i32, LLVMBuildShl(b, source, hl_const32(l, 2), ""), word);
+}
+
+static LLVMValueRef ballot(hl_lowering *l, LLVMValueRef condition) {
+    if (wave_size(l) == 64) return HL_CALL(l, "llvm.amdgcn.ballot.i64", l->i64, condition);
+    return LLVMBuildZExt(l->builder, HL_CALL(l, "llvm.amdgcn.ballot.i32", l->i32, condition), l->i64, "");
+}
+
+static LLVMValueRef any_lane(hl_lowering *l, LLVMValueRef condition) {
+    return LLVMBuildICmp(l->builder, LLVMIntNE, ballot(l, condition), LLVMConstNull(l->i64), "");
+}
+
+/* The block counts are the first of the hidden kernel arguments. */
+static LLVMValueRef grid_dim(hl_lowering *l, int64_t axis) {
+    LLVMValueRef hidden = HL_CALL0(l, "llvm.amdgcn.implicitarg.ptr", hl_pointer_type(l, HL_AS_CONSTANT));
+    return hl_site(l, LLVMBuildLoad2(l->builder, l->i32, hl_byte_offset(l, hidden, hl_const32(l, 4 * axis)), ""));
+}
+
+/* s_waitcnt's operand. A field of all ones waits for nothing. */
+static void wait_for_counts(hl_lowering *l, int64_t memory, bool lds) {
+    enum { EXPORTS = 0x70, CDNA_LDS = 0xf00, RDNA_LDS = 0x3f00 };
+    int64_t bits = (memory & 15) | (memory >> 4) << 14 | EXPORTS | (lds ? 0 : is_cdna(l) ? CDNA_LDS : RDNA_LDS);
+    HL_CALL(l, "llvm.amdgcn.s.waitcnt", l->none, hl_const32(l, bits));
+}
+
+static bool uses_dma(const hl_lowering *l) { return l->uses[HL_LDS_DMA] || l->uses[HL_LDS_DMA_BUFFER]; }
+
+/* A workgroup's fence would drain the DMAs. A wavefront's costs no instruction and only holds the compiler's order, so the
+ * barrier itself waits for LDS. On CDNA that is all that LLVM's own barrier does for ordinary accesses; RDNA also waits for its
+ * stores. */
+static void lower_barrier(hl_lowering *l, const hl_op *op) {
+    bool own_waits = uses_dma(l) && !(op->marks & HL_MARK_FENCES_GLOBAL);
+    const char *scope = own_waits ? "wavefront" : "workgroup";
+    hl_build_fence(l, LLVMAtomicOrderingRelease, scope);
+    if (own_waits) wait_for_counts(l, HL_MAX_WAIT_COUNT, true);
+    if (own_waits && !is_cdna(l) && !l->for_cpu)
+        hl_call_asm(l, "s_waitcnt_vscnt null, 0x0", "", l->none, 0, NULL, HAUL_EFFECT_WRITES);
+    HL_CALL0(l, "llvm.amdgcn.s.barrier", l->none);
+    hl_build_fence(l, LLVMAtomicOrderingAcquire, scope);
+}
+
+static void lower_wait(hl_lowering *l, const hl_op *op) {
+    if (hl_target_has(l->unit->target, HL_HAS_LDS_DMA)) wait_for_counts(l, op->attr[1], false);
+    else HL_CALL(l, "llvm.amdgcn.s.wait.asynccnt", l->none, LLVMConstInt(l->i16, (uint64_t)op->attr[1], false));
+    hl_build_fence(l, LLVMAtomicOrderingAcquire, "wavefront");
+}
+
+/* A lane that is to write zeros reads them from a constant, so the instruction needs no branch and no range limit. */
+static LLVMValueRef source_or_zeros(hl_lowering *l, const hl_op *op) {
+    if (hl_is_int(op->args[2], 1)) return hl_arg(l, 1);
+    if (!l->zeros) l->zeros = hl_constant_global(l, LLVMConstNull(LLVMArrayType2(l->i8, 16)), HL_AS_GLOBAL, 16);
+    return LLVMBuildSelect(l->builder, hl_arg(l, 2), hl_arg(l, 1), l->zeros, "");
+}
+
+static LLVMValueRef buffer_resource(hl_lowering *l) {
+    enum { CDNA_FORMAT = 0x27000, RDNA_FORMAT = 0x31027000 }; /* raw 32-bit data, checked against the size in bytes */
+    return HL_CALL(l, "llvm.amdgcn.make.buffer.rsrc.p8.p1", hl_pointer_type(l, HL_AS_BUFFER), hl_arg(l, 1), LLVMConstNull(l->i16),
+                   hl_arg_as(l, 3, l->i64), hl_const32(l, is_cdna(l) ? CDNA_FORMAT : RDNA_FORMAT));
+}
+
+/* LLVM takes a DMA to write only the bytes at its base, so a fence keeps earlier reads of the other lanes' bytes before it. It
+ * would also merge the DMAs of two divergent arms into one, unless they are convergent. */
+static LLVMValueRef lower_dma(hl_lowering *l, const hl_op *op) {
+    LLVMValueRef zero = hl_const32(l, 0), bytes = hl_const32(l, op->attr[0]), call;
+    LLVMValueRef source = op->code == HL_LDS_DMA ? source_or_zeros(l, op) : buffer_resource(l);
+    hl_build_fence(l, LLVMAtomicOrderingRelease, "wavefront");
+    if (op->code == HL_LDS_DMA)
+        call = HL_CALL(l, "llvm.amdgcn.global.load.lds", l->none, source, hl_arg(l, 0), bytes, zero, zero);
+    else
+        call = HL_CALL(l, "llvm.amdgcn.raw.ptr.buffer.load.lds", l->none, source, hl_arg(l, 0), bytes, hl_arg(l, 2), zero, zero,
+                       zero);
+    LLVMAddCallSiteAttribute(call, LLVMAttributeFunctionIndex, hl_attribute(l, "convergent", 0));
+    return call;
+}
+
+static LLVMValueRef lower_async(hl_lowering *l, const hl_op *op) {
+    bool loads = op->code == HL_LDS_ASYNC_LOAD;
+    const char *name = hl_arena_format(&l->arena, "llvm.amdgcn.global.%s.lds.b%d", loads ? "load.async.to" : "store.async.from",
+                                       8 * (int)op->attr[0]);
+    return HL_CALL(l, name, l->none, loads ? source_or_zeros(l, op) : hl_arg(l, 0), hl_arg(l, !loads), hl_const32(l, 0),
+                   hl_const32(l, 0));
+}
+
+static LLVMValueRef lower(hl_lowering *l, const hl_op *op) {
+    switch (op->code) {
+    case HL_GRID_DIM: return grid_dim(l, op->attr[0]);
+    case HL_BARRIER: lower_barrier(l, op); return NULL;
+    case HL_WARP_BARRIER:
+        hl_build_fence(l, LLVMAtomicOrderingRelease, "wavefront");
+        HL_CALL0(l, "llvm.amdgcn.wave.barrier", l->none);
+        hl_build_fence(l, LLVMAtomicOrderingAcquire, "wavefront");
+        return NULL;
+    case HL_VOTE_ALL: return LLVMBuildNot(l->builder, any_lane(l, LLVMBuildNot(l->builder, hl_arg(l, 0), "")), "");
+    case HL_VOTE_ANY: return any_lane(l, hl_arg(l, 0));
+    case HL_BALLOT: return ballot(l, hl_arg(l, 0));
+    case HL_ELECT: return LLVMBuildICmp(l->builder, LLVMIntEQ, hl_lane_id(l), hl_const32(l, 0), "");
+    case HL_LDS_DMA:
+    case HL_LDS_DMA_BUFFER: return lower_dma(l, op);
+    case HL_LDS_ASYNC_LOAD:
+    case HL_LDS_ASYNC_STORE: return lower_async(l, op);
+    case HL_WAIT_COUNT: lower_wait(l, op); return NULL;
+    case HL_SCHED_BARRIER: return HL_CALL(l, "llvm.amdgcn.sched.barrier", l->none, hl_const32(l, op->attr[0]));
+    case HL_SCHED_GROUP:
+        return HL_CALL(l, "llvm.amdgcn.sched.group.barrier", l->none, hl_const32(l, op->attr[0]), hl_const32(l, op->attr[1]),
+                       hl_const32(l, op->attr[2]));
+    case HL_SET_PRIORITY: return HL_CALL(l, "llvm.amdgcn.s.setprio", l->none, LLVMConstInt(l->i16, (uint64_t)op->attr[0], false));
+    default: hl_cannot_lower(l);
+    }
+}
+
+/* LLVM's attributor would work these out, at a cost. Without them a kernel asks the runtime for a heap, a queue and a host-call
+ * buffer. */
+static void decline_inputs(hl_lowering *l) {
+    static const char *const never[] = {"dispatch-ptr",  "dispatch-id",      "queue-ptr",         "hostcall-ptr",
+                                        "heap-ptr",      "default-queue",    "completion-action", "multigrid-sync-arg",
+                                        "lds-kernel-id", "flat-scratch-init"};
+    HL_WALK (op, &l->unit->k->body)
+        if (op->code == HL_INTRINSIC && op->attr[0] & HAUL_INTRINSIC_UNCHECKED) return;
+    HL_LIST(const char *) unused = {0};
+    for (size_t i = 0; i < HL_COUNT(never); i++) HL_PUSH(&l->arena, unused, never[i]);
+    if (!l->uses[HL_GRID_DIM]) HL_PUSH(&l->arena, unused, "implicitarg-ptr");
+    for (int axis = 1; axis < 3; axis++) {
+        char letter = (char)('x' + axis);
+        if (!l->thread_ids[axis]) HL_PUSH(&l->arena, unused, hl_arena_format(&l->arena, "workitem-id-%c", letter));
+        if (!LLVMGetNamedFunction(l->out->module, hl_arena_format(&l->arena, "%s%c", hl_amdgpu.block_id, letter)))
+            HL_PUSH(&l->arena, unused, hl_arena_format(&l->arena, "workgroup-id-%c", letter));
+    }
+    for (uint32_t i = 0; i < unused.count; i++)
+        hl_function_attribute(l, hl_arena_format(&l->arena, "amdgpu-no-%s", unused.items[i]), "%s", "");
+}
+
+static void finish(hl_lowering *l) {
+    const haul_kernel *k = l->unit->k;
+    const char *version = "amdhsa_code_object_version", *shape = "reqd_work_group_size";
+    LLVMAddModuleFlag(l->out->module, LLVMModuleFlagBehaviorError, version, strlen(version),
+                      LLVMValueAsMetadata(hl_const32(l, CODE_OBJECT_VERSION)));
+    LLVMMetadataRef block[3];
+    for (int axis = 0; axis < 3; axis++) block[axis] = LLVMValueAsMetadata(hl_const32(l, k->block[axis]));
+    LLVMGlobalSetMetadata(l->out->function, LLVMGetMDKindIDInContext(l->context, shape, (unsigned)strlen(shape)),
+                          LLVMMDNodeInContext2(l->context, block, 3));
+    LLVMSetVisibility(l->out->function, LLVMProtectedVisibility);
+
+    uint32_t threads = hl_block_threads(k), waves = (threads + wave_size(l) - 1) / wave_size(l);
+    hl_function_attribute(l, "amdgpu-flat-work-group-size", "%u,%u", threads, threads);
+    hl_function_attribute(l, "uniform-work-group-size", "true");
+    if (k->min_blocks)
+        hl_function_attribute(l, "amdgpu-waves-per-eu", "%d",
+                              (int)hl_min((k->min_blocks * waves + SIMDS_PER_CU - 1) / SIMDS_PER_CU, MAX_WAVES_PER_SIMD));
+    /* CDNA doubles this number, to cover its accumulators. */
+    if (k->max_registers) hl_function_attribute(l, "amdgpu-num-vgpr", "%u", is_cdna(l) ? k->max_registers / 2 : k->max_registers);
+    if (is_cdna(l) && !l->uses[HL_ASM] && !l->uses[HL_INTRINSIC]) hl_function_attribute(l, "amdgpu-agpr-alloc", "0");
+    decline_inputs(l);
+}
+
+const hl_vendor hl_amdgpu = {
+    .triple = "amdgcn-amd-amdhsa",
+    .layout = "e-p3:32:32-p5:32:32-p8:128:128-i64:64-A5-G1",
+    .calling_convention = LLVMAMDGPUKERNELCallConv,
+    .scopes = {[HAUL_SCOPE_DEVICE] = "agent",
+               [HAUL_SCOPE_BLOCK] = "workgroup",
+               [HAUL_SCOPE_CLUSTER] = "workgroup",
+               [HAUL_SCOPE_SYSTEM] = ""},
+    .approximations = {"llvm.amdgcn.exp2.f32", "llvm.amdgcn.log.f32", "llvm.amdgcn.rsq.f32", "llvm.amdgcn.rcp.f32"},
+    .thread_id = "llvm.amdgcn.workitem.id.",
+    .block_id = "llvm.amdgcn.workgroup.id.",
+    .lane_id = lane_id,
+    .uniform = uniform,
+    .shuffle = shuffle,
+    .lower = lower,
+    .finish = finish,
+};

@@ -1,0 +1,164 @@
+/* Regions become blocks, and variables become phis as the walk goes, so LLVM has no allocas to promote. The builder has no
+ * insertion block where control cannot reach. */
+#include "lower/lower.h"
+
+typedef struct edge {
+    LLVMBasicBlockRef from;
+    LLVMValueRef *values; /* of the construct's variables */
+} edge;
+
+/* Where paths meet. */
+typedef struct meeting {
+    LLVMBasicBlockRef block; /* made by the first edge */
+    HL_LIST(edge) edges;
+} meeting;
+
+/* The variables from outside an if or a loop that it assigns. */
+typedef HL_LIST(const hl_op *) variables;
+
+typedef struct hl_loop {
+    variables assigned;
+    meeting next_trip, exit;
+} hl_loop;
+
+static variables assigned_by(hl_lowering *l, const hl_op *op) {
+    variables list = {0};
+    LLVMValueRef *current = NULL;
+    uint32_t capacity = 0;
+    /* A variable that is listed has its value taken away meanwhile, as has one that is declared inside. */
+    for (uint32_t i = 0; i < hl_region_count(op); i++)
+        HL_WALK (inner, &op->regions[i]) {
+            const hl_op *var = inner->code == HL_SET ? inner->args[0] : NULL;
+            if (!var || !l->values[var->id]) continue;
+            current =
+                (LLVMValueRef *)hl_arena_grow(&l->arena, (const void *)current, list.count, &capacity, sizeof(LLVMValueRef));
+            current[list.count] = l->values[var->id];
+            l->values[var->id] = NULL;
+            HL_PUSH(&l->arena, list, var);
+        }
+    for (uint32_t i = 0; i < list.count; i++) l->values[list.items[i]->id] = current[i];
+    return list;
+}
+
+static edge edge_here(hl_lowering *l, const variables *vars) {
+    edge here = {LLVMGetInsertBlock(l->builder), HL_NEW(&l->arena, LLVMValueRef, vars->count)};
+    for (uint32_t i = 0; i < vars->count; i++) here.values[i] = l->values[vars->items[i]->id];
+    return here;
+}
+
+/* Notes that the current block is about to branch to the meeting, and returns its block. */
+static LLVMBasicBlockRef arrive(hl_lowering *l, meeting *m, const variables *vars) {
+    HL_PUSH(&l->arena, m->edges, edge_here(l, vars));
+    if (!m->block) m->block = hl_new_block(l);
+    return m->block;
+}
+
+static void jump(hl_lowering *l, meeting *m, const variables *vars) {
+    if (LLVMGetInsertBlock(l->builder)) LLVMBuildBr(l->builder, arrive(l, m, vars));
+    LLVMClearInsertionPosition(l->builder);
+}
+
+static void meet(hl_lowering *l, const meeting *m, const variables *vars) {
+    LLVMClearInsertionPosition(l->builder);
+    if (!m->block) return;
+    hl_enter_block(l, m->block);
+    for (uint32_t i = 0; i < vars->count; i++) {
+        LLVMValueRef value = m->edges.items[0].values[i];
+        bool agree = true;
+        for (uint32_t j = 1; j < m->edges.count; j++) agree &= m->edges.items[j].values[i] == value;
+        if (!agree) value = LLVMBuildPhi(l->builder, LLVMTypeOf(value), "");
+        for (uint32_t j = 0; !agree && j < m->edges.count; j++)
+            LLVMAddIncoming(value, &m->edges.items[j].values[i], &m->edges.items[j].from, 1);
+        l->values[vars->items[i]->id] = value;
+    }
+}
+
+static void lower_if(hl_lowering *l, const hl_op *op) {
+    LLVMValueRef condition = hl_arg(l, 0);
+    if (LLVMIsAConstantInt(condition)) {
+        hl_lower_region(l, &op->regions[LLVMIsNull(condition)]);
+        return;
+    }
+    variables vars = assigned_by(l, op);
+    meeting arms[2] = {0}, after = {0};
+    LLVMBasicBlockRef taken = arrive(l, &arms[0], &vars);
+    LLVMBuildCondBr(l->builder, condition, taken, arrive(l, op->regions[1].first ? &arms[1] : &after, &vars));
+    for (int i = 0; i < 2; i++) {
+        meet(l, &arms[i], &vars);
+        hl_lower_region(l, &op->regions[i]);
+        jump(l, &after, &vars);
+    }
+    meet(l, &after, &vars);
+}
+
+static LLVMValueRef counter_in_range(hl_lowering *l, const hl_op *op, LLVMValueRef counter) {
+    bool descends = hl_is_signed(op->type) && hl_is_const(op->args[2]) && op->args[2]->attr[0] < 0;
+    return LLVMBuildICmp(l->builder,
+                         descends                 ? LLVMIntSGT
+                         : hl_is_signed(op->type) ? LLVMIntSLT
+                                                  : LLVMIntULT,
+                         counter, hl_arg(l, 1), "");
+}
+
+/* A counted loop is tested once before its first trip, and then at its foot. Its counter is one more variable. */
+static void lower_loop(hl_lowering *l, const hl_op *op) {
+    hl_loop loop = {.assigned = assigned_by(l, op)}, *outer = l->loop;
+    variables *vars = &loop.assigned, carried = {0};
+    for (uint32_t i = 0; i < vars->count; i++) HL_PUSH(&l->arena, carried, vars->items[i]);
+    bool counts = op->code == HL_FOR;
+    if (counts) {
+        HL_PUSH(&l->arena, carried, op);
+        l->values[op->id] = hl_arg(l, 0);
+    }
+    edge first = edge_here(l, &carried);
+    LLVMBasicBlockRef head = hl_new_block(l);
+    if (!counts || op->marks & HL_MARK_IN_RANGE) LLVMBuildBr(l->builder, head);
+    else LLVMBuildCondBr(l->builder, counter_in_range(l, op, hl_arg(l, 0)), head, arrive(l, &loop.exit, vars));
+
+    hl_enter_block(l, head);
+    LLVMValueRef *phis = HL_NEW(&l->arena, LLVMValueRef, carried.count);
+    for (uint32_t i = 0; i < carried.count; i++) {
+        phis[i] = l->values[carried.items[i]->id] = LLVMBuildPhi(l->builder, LLVMTypeOf(first.values[i]), "");
+        LLVMAddIncoming(phis[i], &first.values[i], &first.from, 1);
+    }
+    l->loop = &loop;
+    hl_lower_region(l, op->regions);
+    l->loop = outer;
+    l->op = op;
+    hl_set_line(l, op->loc);
+    if (loop.next_trip.block) {
+        jump(l, &loop.next_trip, vars);
+        meet(l, &loop.next_trip, vars);
+    }
+    if (LLVMGetInsertBlock(l->builder)) {
+        if (counts) l->values[op->id] = LLVMBuildAdd(l->builder, l->values[op->id], hl_arg(l, 2), "");
+        edge again = edge_here(l, &carried);
+        for (uint32_t i = 0; i < carried.count; i++) LLVMAddIncoming(phis[i], &again.values[i], &again.from, 1);
+        hl_site(
+            l, counts ? LLVMBuildCondBr(l->builder, counter_in_range(l, op, l->values[op->id]), head, arrive(l, &loop.exit, vars))
+                      : LLVMBuildBr(l->builder, head));
+    }
+    meet(l, &loop.exit, vars);
+}
+
+void hl_lower_region(hl_lowering *l, const hl_region *region) {
+    for (const hl_op *op = region->first; op && LLVMGetInsertBlock(l->builder); op = op->next) {
+        l->op = op;
+        hl_set_line(l, op->loc);
+        switch (op->code) {
+        case HL_IF: lower_if(l, op); break;
+        case HL_FOR:
+        case HL_LOOP: lower_loop(l, op); break;
+        case HL_BREAK: jump(l, &l->loop->exit, &l->loop->assigned); break;
+        case HL_CONTINUE: jump(l, &l->loop->next_trip, &l->loop->assigned); break;
+        case HL_RETURN:
+            LLVMBuildRetVoid(l->builder);
+            LLVMClearInsertionPosition(l->builder);
+            break;
+        case HL_VAR:
+        case HL_GET: l->values[op->id] = hl_arg(l, 0); break;
+        case HL_SET: l->values[op->args[0]->id] = hl_arg(l, 1); break;
+        default: l->values[op->id] = hl_lower_op(l, op);
+        }
+    }
+}

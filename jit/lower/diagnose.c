@@ -1,0 +1,104 @@
+/* What helps a user debug on the device: assertions, prints and line info. */
+#include "lower/lower.h"
+
+#include <string.h>
+
+/* DICompileUnit's DebugDirectivesOnly, which the C API's enum lacks. Anything more marks PTX as a debug build. */
+enum { DIRECTIVES_ONLY = 3, PRINTED_BYTES = 8 };
+
+static LLVMValueRef generic(hl_lowering *l, LLVMValueRef pointer) {
+    return LLVMBuildPointerCast(l->builder, pointer, hl_pointer_type(l, HL_AS_GENERIC), "");
+}
+
+static LLVMValueRef string(hl_lowering *l, const char *text) {
+    return generic(l, hl_constant_global(l, LLVMConstStringInContext2(l->context, text, strlen(text), false), HL_AS_GLOBAL, 1));
+}
+
+void hl_build_assert(hl_lowering *l, LLVMValueRef condition, const char *message) {
+    LLVMBasicBlockRef failed = hl_new_block(l), after = hl_new_block(l);
+    LLVMBuildCondBr(l->builder, condition, after, failed);
+    hl_enter_block(l, failed);
+    if (l->for_cpu || hl_target_has(l->unit->target, HL_HAS_PRINT)) {
+        LLVMValueRef text = string(l, message), file = string(l, l->op->loc.file), kernel = string(l, l->unit->k->name);
+        HL_CALL(l, "__assertfail", l->none, text, file, hl_const32(l, l->op->loc.line), kernel, LLVMConstInt(l->i64, 1, false));
+    } else {
+        HL_CALL0(l, "llvm.trap", l->none);
+    }
+    LLVMBuildUnreachable(l->builder);
+    hl_enter_block(l, after);
+}
+
+/* Every number takes 8 bytes of the buffer. Returns its conversion. */
+static const char *print_lane(hl_lowering *l, LLVMValueRef lane, haul_type type, LLVMValueRef to) {
+    LLVMBuilderRef b = l->builder;
+    if (hl_bits(type) == 16 && hl_is_float(type)) lane = LLVMBuildFPExt(b, lane, hl_llvm_type(l, HAUL_F32), "");
+    lane = hl_is_float(type) ? LLVMBuildFPCast(b, lane, hl_llvm_type(l, HAUL_F64), "")
+                             : LLVMBuildIntCast2(b, lane, l->i64, hl_is_signed(type), "");
+    LLVMSetAlignment(hl_site(l, LLVMBuildStore(b, lane, to)), PRINTED_BYTES);
+    if (hl_is_float(type)) return type == HAUL_F64 ? "%.17g" : "%.9g";
+    return hl_is_float8(type) ? "0x%02llx" : hl_is_signed(type) ? "%lld" : "%llu";
+}
+
+void hl_lower_print(hl_lowering *l, const hl_op *op) {
+    if (!l->for_cpu && !hl_target_has(l->unit->target, HL_HAS_PRINT)) return;
+    uint32_t numbers = 0, used = 0, arg = 0;
+    for (uint32_t i = 0; i < op->argc; i++) numbers += hl_lanes(op->args[i]->type);
+    LLVMValueRef buffer = hl_entry_alloca(l, PRINTED_BYTES * (numbers + 1));
+    char *format = HL_NEW(&l->arena, char, 2 * strlen(op->text[0]) + 12 * (size_t)numbers + 2), *end = format;
+    for (const char *at = op->text[0]; *at; at++) {
+        if (at[0] != '{' || at[1] != '}') {
+            if (*at == '%') *end++ = '%';
+            *end++ = *at;
+            at += *at == '{' || *at == '}';
+            continue;
+        }
+        haul_type type = op->args[arg]->type;
+        LLVMValueRef value = hl_arg(l, arg++);
+        for (uint32_t i = 0; i < hl_lanes(type); i++) {
+            LLVMValueRef lane = hl_is_vector(type) ? LLVMBuildExtractElement(l->builder, value, hl_const32(l, i), "") : value;
+            if (hl_is_vector(type)) end = stpcpy(end, i ? ", " : "[");
+            end = stpcpy(end,
+                         print_lane(l, lane, hl_scalar(type), hl_byte_offset(l, buffer, hl_const32(l, PRINTED_BYTES * used++))));
+        }
+        if (hl_is_vector(type)) *end++ = ']';
+        at++;
+    }
+    *end = '\n';
+    LLVMValueRef text = string(l, format);
+    HL_CALL(l, "vprintf", l->i32, text, generic(l, buffer));
+}
+
+/* PTX has no escapes in a file's name, so anything that would need one becomes a question mark. */
+static LLVMMetadataRef file_named(hl_lowering *l, const char *file) {
+    char *plain = (char *)hl_arena_string(&l->arena, *file ? file : "unknown");
+    for (char *at = plain; *at; at++)
+        if (*at < ' ' || *at > '~' || *at == '"' || *at == '\\') *at = '?';
+    return LLVMDIBuilderCreateFile(l->lines, plain, strlen(plain), "", 0);
+}
+
+void hl_begin_lines(hl_lowering *l) {
+    const haul_kernel *k = l->unit->k;
+    const char *symbol = l->unit->signature.symbol, *key = "Debug Info Version";
+    LLVMAddModuleFlag(l->out->module, LLVMModuleFlagBehaviorWarning, key, strlen(key),
+                      LLVMValueAsMetadata(hl_const32(l, LLVMDebugMetadataVersion())));
+    l->lines = LLVMCreateDIBuilder(l->out->module);
+    LLVMMetadataRef file = file_named(l, k->loc.file);
+    LLVMDWARFEmissionKind kind =
+        l->vendor == &hl_nvptx ? (LLVMDWARFEmissionKind)DIRECTIVES_ONLY : LLVMDWARFEmissionLineTablesOnly;
+    LLVMDIBuilderCreateCompileUnit(l->lines, LLVMDWARFSourceLanguageC11, file, "haul", 4, true, "", 0, 0, "", 0, kind, 0, false,
+                                   false, "", 0, "", 0);
+    LLVMMetadataRef type = LLVMDIBuilderCreateSubroutineType(l->lines, file, NULL, 0, LLVMDIFlagZero);
+    l->scope = l->subprogram = LLVMDIBuilderCreateFunction(l->lines, file, k->name, strlen(k->name), symbol, strlen(symbol), file,
+                                                           k->loc.line, type, false, true, k->loc.line, LLVMDIFlagZero, true);
+    l->scope_file = k->loc.file;
+    LLVMSetSubprogram(l->out->function, l->subprogram);
+}
+
+void hl_set_line(hl_lowering *l, hl_loc loc) {
+    if (!l->lines) return;
+    if (loc.line && strcmp(loc.file, l->scope_file) != 0) {
+        l->scope = LLVMDIBuilderCreateLexicalBlockFile(l->lines, l->subprogram, file_named(l, loc.file), 0);
+        l->scope_file = loc.file;
+    }
+    LLVMSetCurrentDebugLocation2(l->builder, LLVMDIBuilderCreateDebugLocation(l->context, loc.line, 0, l->scope, NULL));
+}

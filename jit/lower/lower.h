@@ -1,0 +1,118 @@
+/* The lowering's inside: what its common part and the two vendors' parts share. */
+#ifndef HL_LOWER_LOWER_H
+#define HL_LOWER_LOWER_H
+
+#include "haul/sync.h"
+#include "lower/module.h"
+
+#include <llvm-c/DebugInfo.h>
+
+/* Address spaces. The two vendors agree on the first three. */
+enum { HL_AS_GENERIC = 0, HL_AS_GLOBAL = 1, HL_AS_SHARED = 3, HL_AS_CONSTANT = 4, HL_AS_CLUSTER = 7, HL_AS_BUFFER = 8 };
+
+typedef struct hl_vendor hl_vendor;
+
+typedef struct hl_lowering {
+    const hl_unit *unit;
+    const hl_vendor *vendor;
+    hl_module *out;
+    bool for_cpu;
+    hl_escape escape;
+    hl_arena arena;
+
+    LLVMContextRef context;
+    LLVMBuilderRef builder;
+    LLVMTypeRef none, i1, i8, i16, i32, i64;
+    LLVMBasicBlockRef entry; /* holds allocas and ids, which are added as they are first needed */
+    LLVMValueRef *values;    /* by id; a variable's is its current value */
+    LLVMValueRef shared;
+    LLVMValueRef thread_ids[3], lane_id, warp_id;
+    LLVMValueRef zeros;
+    const hl_op *op; /* being lowered */
+    struct hl_loop *loop;
+    bool uses[HL_OPCODE_COUNT]; /* the kernel has such an op */
+    uint32_t site_capacity;
+
+    LLVMDIBuilderRef lines; /* NULL without line info */
+    LLVMMetadataRef subprogram, scope;
+    const char *scope_file;
+} hl_lowering;
+
+struct hl_vendor {
+    const char *triple;
+    const char *layout; /* as much as building needs; code generation sets the real one */
+    unsigned calling_convention;
+    const char *scopes[HAUL_SCOPE_SYSTEM + 1];
+    const char *approximations[4];    /* the intrinsics of HL_HW_EXP2 and the three after it */
+    const char *thread_id, *block_id; /* intrinsics, less the axis's letter */
+    LLVMValueRef (*lane_id)(hl_lowering *l);
+    /* The same i32, for a value that the warp shares. */
+    LLVMValueRef (*uniform)(hl_lowering *l, LLVMValueRef value);
+    LLVMValueRef (*shuffle)(hl_lowering *l, haul_shuffle_mode mode, LLVMValueRef word, LLVMValueRef n);
+    /* The ops that the common part leaves. */
+    LLVMValueRef (*lower)(hl_lowering *l, const hl_op *op);
+    /* Sets the function's attributes, once its body is built. */
+    void (*finish)(hl_lowering *l);
+};
+
+extern const hl_vendor hl_nvptx, hl_amdgpu;
+
+/* support.c */
+LLVMTypeRef hl_llvm_type(hl_lowering *l, haul_type type);
+LLVMValueRef hl_value(hl_lowering *l, const hl_op *op);
+/* An operand of the current op, as it is, or as an integer of another width. */
+LLVMValueRef hl_arg(hl_lowering *l, uint32_t index);
+LLVMValueRef hl_arg_as(hl_lowering *l, uint32_t index, LLVMTypeRef type);
+static inline LLVMValueRef hl_const32(const hl_lowering *l, int64_t value) {
+    return LLVMConstInt(l->i32, (uint32_t)value, false);
+}
+static inline LLVMTypeRef hl_pointer_type(const hl_lowering *l, unsigned space) {
+    return LLVMPointerTypeInContext(l->context, space);
+}
+LLVMValueRef hl_byte_offset(hl_lowering *l, LLVMValueRef pointer, LLVMValueRef bytes);
+/* Calls a function or an intrinsic by its full name, declaring it from the types at hand. */
+LLVMValueRef hl_call_named(hl_lowering *l, const char *name, LLVMTypeRef result, unsigned count, LLVMValueRef *args);
+#define HL_CALL(l, name, result, ...) \
+    hl_call_named(l, name, result, sizeof((LLVMValueRef[]){__VA_ARGS__}) / sizeof(LLVMValueRef), (LLVMValueRef[]){__VA_ARGS__})
+#define HL_CALL0(l, name, result) hl_call_named(l, name, result, 0, NULL)
+LLVMValueRef hl_call_asm(hl_lowering *l, const char *text, const char *constraints, LLVMTypeRef result, unsigned count,
+                         LLVMValueRef *args, uint32_t effects);
+/* Gives an instruction the current op's site, if the module is for the CPU device. Returns it. */
+LLVMValueRef hl_site(hl_lowering *l, LLVMValueRef instruction);
+LLVMAttributeRef hl_attribute(const hl_lowering *l, const char *name, uint64_t value);
+void hl_function_attribute(hl_lowering *l, const char *name, const char *format, ...) HL_PRINTF(3, 4);
+void hl_set_metadata(hl_lowering *l, LLVMValueRef instruction, const char *kind, LLVMMetadataRef node);
+LLVMValueRef hl_constant_global(hl_lowering *l, LLVMValueRef contents, unsigned space, unsigned alignment);
+LLVMBasicBlockRef hl_new_block(const hl_lowering *l);
+/* Continues in `block`, which moves to the function's end. */
+void hl_enter_block(const hl_lowering *l, LLVMBasicBlockRef block);
+/* Builds in the entry block until hl_leave_entry, which takes what this returns. */
+LLVMBasicBlockRef hl_enter_entry(const hl_lowering *l);
+void hl_leave_entry(hl_lowering *l, LLVMBasicBlockRef resume);
+LLVMValueRef hl_entry_alloca(hl_lowering *l, uint32_t bytes);
+void hl_need_ptx(const hl_lowering *l, uint32_t version);
+_Noreturn void hl_cannot_lower(hl_lowering *l);
+
+/* control.c; and ops.c, which lowers every op that has no region and is no jump. */
+void hl_lower_region(hl_lowering *l, const hl_region *region);
+LLVMValueRef hl_lower_op(hl_lowering *l, const hl_op *op);
+LLVMValueRef hl_lane_id(hl_lowering *l);
+
+LLVMValueRef hl_lower_arithmetic(hl_lowering *l, const hl_op *op);
+
+/* memory.c */
+LLVMValueRef hl_lower_memory(hl_lowering *l, const hl_op *op);
+void hl_build_fence(hl_lowering *l, LLVMAtomicOrdering order, const char *scope);
+/* A bool is a byte in memory, and in whatever else moves bits. */
+LLVMValueRef hl_to_memory(hl_lowering *l, LLVMValueRef value, haul_type type);
+LLVMValueRef hl_from_memory(hl_lowering *l, LLVMValueRef value, haul_type type);
+
+/* diagnose.c: asserts, prints and line info. */
+void hl_build_assert(hl_lowering *l, LLVMValueRef condition, const char *message);
+void hl_lower_print(hl_lowering *l, const hl_op *op);
+void hl_begin_lines(hl_lowering *l);
+void hl_set_line(hl_lowering *l, hl_loc loc);
+
+LLVMValueRef hl_nvptx_lower_async(hl_lowering *l, const hl_op *op);
+
+#endif

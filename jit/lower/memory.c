@@ -1,0 +1,154 @@
+/* Addresses, loads, stores, atomics and fences. The passes have made each access aligned to its own size. */
+#include "haul/lowlevel.h"
+#include "lower/lower.h"
+
+#include <string.h>
+
+static const LLVMAtomicOrdering orderings[] = {
+    [HAUL_RELAXED] = LLVMAtomicOrderingMonotonic,
+    [HAUL_ACQUIRE] = LLVMAtomicOrderingAcquire,
+    [HAUL_RELEASE] = LLVMAtomicOrderingRelease,
+    [HAUL_ACQ_REL] = LLVMAtomicOrderingAcquireRelease,
+    [HAUL_SEQ_CST] = LLVMAtomicOrderingSequentiallyConsistent,
+};
+
+static LLVMTypeRef memory_type(hl_lowering *l, haul_type type) {
+    return hl_llvm_type(l, hl_is_bool(type) ? hl_vector(HAUL_U8, hl_lanes(type)) : type);
+}
+
+LLVMValueRef hl_to_memory(hl_lowering *l, LLVMValueRef value, haul_type type) {
+    return hl_is_bool(type) ? LLVMBuildZExt(l->builder, value, memory_type(l, type), "") : value;
+}
+
+LLVMValueRef hl_from_memory(hl_lowering *l, LLVMValueRef value, haul_type type) {
+    return hl_is_bool(type) ? LLVMBuildICmp(l->builder, LLVMIntNE, value, LLVMConstNull(LLVMTypeOf(value)), "") : value;
+}
+
+/* The constant part is a step of its own, which the back ends fold into the instruction. */
+static LLVMValueRef lower_offset(hl_lowering *l, const hl_op *op) {
+    const hl_op *root = op->args[0], *offset = op->args[1];
+    bool is_shared = op->view->space == HL_SPACE_SHARED;
+    LLVMValueRef pointer = is_shared ? l->shared : hl_value(l, root);
+    if (root->type != HAUL_VIEW) pointer = LLVMBuildIntToPtr(l->builder, pointer, hl_pointer_type(l, HL_AS_GLOBAL), "");
+    uint64_t constant = is_shared ? root->array->offset : 0;
+    if (offset->code == HL_ADD && hl_is_const(offset->args[1])) {
+        constant += (uint64_t)offset->args[1]->attr[0];
+        offset = offset->args[0];
+    }
+    pointer = hl_byte_offset(l, pointer, hl_value(l, offset));
+    return hl_byte_offset(l, pointer,
+                          offset->type == HAUL_I64 ? LLVMConstInt(l->i64, constant, false) : hl_const32(l, (int64_t)constant));
+}
+
+static LLVMValueRef lower_local(hl_lowering *l, const hl_op *op) {
+    LLVMValueRef memory = hl_entry_alloca(l, op->array->bytes);
+    hl_site(l, LLVMBuildMemSet(l->builder, memory, LLVMConstNull(l->i8), hl_const32(l, op->array->bytes), 16));
+    return memory;
+}
+
+/* LLVM's AMD back end waits for every LDS DMA before an LDS access that has no alias scope. With one, it waits only for DMAs that
+ * have one too, and haul's have none. The scope itself claims nothing. */
+static LLVMValueRef finish_access(hl_lowering *l, LLVMValueRef access, haul_type type) {
+    LLVMSetAlignment(access, haul_type_size(type));
+    if (l->op->args[0]->view->space == HL_SPACE_SHARED && hl_target_has(l->unit->target, HL_HAS_LDS_DMA)) {
+        LLVMMetadataRef name = LLVMMDStringInContext2(l->context, "lds", 3), domain = LLVMMDNodeInContext2(l->context, &name, 1);
+        LLVMMetadataRef scope = LLVMMDNodeInContext2(l->context, (LLVMMetadataRef[]){name, domain}, 2);
+        hl_set_metadata(l, access, "alias.scope", LLVMMDNodeInContext2(l->context, &scope, 1));
+    }
+    return hl_site(l, access);
+}
+
+/* Keeps a counted access from being merged with another, removed, or moved past a copy or a wait. */
+static void pin(hl_lowering *l) {
+    if (l->op->marks & HL_MARK_COUNTED && !l->for_cpu) hl_call_asm(l, "", "", l->none, 0, NULL, HAUL_EFFECT_WRITES);
+}
+
+static unsigned scope_named(const hl_lowering *l, const char *name) { return LLVMGetSyncScopeID(l->context, name, strlen(name)); }
+
+static const char *scope_name(const hl_lowering *l, int64_t scope) {
+    bool alone = scope == HAUL_SCOPE_CLUSTER && !hl_target_has(l->unit->target, HL_HAS_CLUSTERS);
+    return l->vendor->scopes[alone ? HAUL_SCOPE_BLOCK : scope];
+}
+
+static LLVMValueRef make_atomic(hl_lowering *l, LLVMValueRef access, int64_t order, const char *scope) {
+    LLVMSetOrdering(access, orderings[order]);
+    LLVMSetAtomicSyncScopeID(access, scope_named(l, scope));
+    return access;
+}
+
+static LLVMValueRef lower_load(hl_lowering *l, const hl_op *op) {
+    LLVMValueRef pointer = hl_arg(l, 0), value;
+    LLVMTypeRef type = memory_type(l, op->type);
+    if (op->marks & HL_MARK_SCALAR && !l->for_cpu)
+        pointer = LLVMBuildAddrSpaceCast(l->builder, pointer, hl_pointer_type(l, HL_AS_CONSTANT), "");
+    pin(l);
+    if (op->marks & HL_MARK_COUNTED && !l->for_cpu) {
+        /* An atomic load of the narrowest scope is the same instruction, but LLVM keeps it even if it finds no use for its
+         * result. */
+        value = LLVMBuildLoad2(l->builder, LLVMIntTypeInContext(l->context, 8 * haul_type_size(op->type)), pointer, "");
+        value = LLVMBuildBitCast(l->builder, make_atomic(l, finish_access(l, value, op->type), HAUL_RELAXED, "singlethread"),
+                                 type, "");
+    } else {
+        value = finish_access(l, LLVMBuildLoad2(l->builder, type, pointer, ""), op->type);
+    }
+    pin(l);
+    return hl_from_memory(l, value, op->type);
+}
+
+static LLVMValueRef lower_store(hl_lowering *l, const hl_op *op) {
+    haul_type type = op->args[1]->type;
+    LLVMValueRef value = hl_to_memory(l, hl_arg(l, 1), type);
+    pin(l);
+    LLVMValueRef store = finish_access(l, LLVMBuildStore(l->builder, value, hl_arg(l, 0)), type);
+    pin(l);
+    return store;
+}
+
+static LLVMAtomicRMWBinOp update_of(int64_t op, haul_type type) {
+    bool real = hl_is_float(type), with_sign = hl_is_signed(type);
+    switch (op) {
+    case HAUL_ATOMIC_ADD: return real ? LLVMAtomicRMWBinOpFAdd : LLVMAtomicRMWBinOpAdd;
+    case HAUL_ATOMIC_MIN: return real ? LLVMAtomicRMWBinOpFMin : with_sign ? LLVMAtomicRMWBinOpMin : LLVMAtomicRMWBinOpUMin;
+    case HAUL_ATOMIC_MAX: return real ? LLVMAtomicRMWBinOpFMax : with_sign ? LLVMAtomicRMWBinOpMax : LLVMAtomicRMWBinOpUMax;
+    case HAUL_ATOMIC_AND: return LLVMAtomicRMWBinOpAnd;
+    case HAUL_ATOMIC_OR: return LLVMAtomicRMWBinOpOr;
+    case HAUL_ATOMIC_XOR: return LLVMAtomicRMWBinOpXor;
+    default: return LLVMAtomicRMWBinOpXchg;
+    }
+}
+
+void hl_build_fence(hl_lowering *l, LLVMAtomicOrdering order, const char *scope) {
+    hl_site(l, LLVMBuildFenceSyncScope(l->builder, order, scope_named(l, scope), ""));
+}
+
+static LLVMValueRef lower_update(hl_lowering *l, const hl_op *op) {
+    LLVMValueRef update = LLVMBuildAtomicRMWSyncScope(l->builder, update_of(op->attr[0], op->type), hl_arg(l, 0), hl_arg(l, 1),
+                                                      orderings[op->attr[1]], scope_named(l, scope_name(l, op->attr[2])));
+    /* Without this AMD's back end makes a loop of compare-and-swap, in case the memory is across PCIe. */
+    if (l->vendor == &hl_amdgpu && op->attr[2] != HAUL_SCOPE_SYSTEM)
+        hl_set_metadata(l, update, "amdgpu.no.remote.memory", LLVMMDNodeInContext2(l->context, NULL, 0));
+    return finish_access(l, update, op->type);
+}
+
+static LLVMValueRef lower_cas(hl_lowering *l, const hl_op *op) {
+    int64_t order = op->attr[0], on_failure = order == HAUL_RELEASE ? HAUL_RELAXED : order == HAUL_ACQ_REL ? HAUL_ACQUIRE : order;
+    LLVMValueRef pair = LLVMBuildAtomicCmpXchgSyncScope(l->builder, hl_arg(l, 0), hl_arg(l, 1), hl_arg(l, 2), orderings[order],
+                                                        orderings[on_failure], scope_named(l, scope_name(l, op->attr[1])));
+    return LLVMBuildExtractValue(l->builder, finish_access(l, pair, op->type), 0, "");
+}
+
+LLVMValueRef hl_lower_memory(hl_lowering *l, const hl_op *op) {
+    switch (op->code) {
+    case HL_LOCAL: return lower_local(l, op);
+    case HL_OFFSET: return lower_offset(l, op);
+    case HL_ADDRESS: return LLVMBuildPtrToInt(l->builder, hl_arg(l, 0), hl_llvm_type(l, op->type), "");
+    case HL_LOAD: return lower_load(l, op);
+    case HL_STORE: return lower_store(l, op);
+    case HL_ATOMIC: return lower_update(l, op);
+    case HL_ATOMIC_CAS: return lower_cas(l, op);
+    case HL_ATOMIC_LOAD: return make_atomic(l, lower_load(l, op), op->attr[0], scope_name(l, op->attr[1]));
+    case HL_ATOMIC_STORE: return make_atomic(l, lower_store(l, op), op->attr[0], scope_name(l, op->attr[1]));
+    case HL_FENCE: hl_build_fence(l, orderings[op->attr[0]], scope_name(l, op->attr[1])); return NULL;
+    default: hl_cannot_lower(l);
+    }
+}

@@ -1,0 +1,90 @@
+/* NVIDIA: ids, barriers, warp-wide ops and the kernel's attributes. */
+#include "lower/lower.h"
+
+enum { MAX_REGISTERS = 255, LAST_LANE = 31 };
+
+static LLVMValueRef all_lanes(const hl_lowering *l) { return LLVMConstAllOnes(l->i32); }
+static LLVMValueRef lane_id(hl_lowering *l) { return HL_CALL0(l, "llvm.nvvm.read.ptx.sreg.laneid", l->i32); }
+
+static LLVMValueRef uniform(hl_lowering *l, LLVMValueRef value) {
+    (void)l;
+    return value;
+}
+
+static LLVMValueRef shuffle(hl_lowering *l, haul_shuffle_mode mode, LLVMValueRef word, LLVMValueRef n) {
+    static const char *const names[] = {
+        [HAUL_SHUFFLE_INDEX] = "llvm.nvvm.shfl.sync.idx.i32",
+        [HAUL_SHUFFLE_UP] = "llvm.nvvm.shfl.sync.up.i32",
+        [HAUL_SHUFFLE_DOWN] = "llvm.nvvm.shfl.sync.down.i32",
+        [HAUL_SHUFFLE_XOR] = "llvm.nvvm.shfl.sync.bfly.i32",
+    };
+    return HL_CALL(l, names[mode], l->i32, all_lanes(l), word, n ? n : hl_const32(l, 0),
+                   hl_const32(l, mode == HAUL_SHUFFLE_UP ? 0 : LAST_LANE));
+}
+
+static LLVMValueRef elect(hl_lowering *l) {
+    if (!hl_target_has(l->unit->target, HL_HAS_BULK))
+        return LLVMBuildICmp(l->builder, LLVMIntEQ, hl_lane_id(l), hl_const32(l, 0), "");
+    hl_need_ptx(l, 80);
+    LLVMTypeRef pair = LLVMStructTypeInContext(l->context, (LLVMTypeRef[]){l->i32, l->i1}, 2, false);
+    return LLVMBuildExtractValue(l->builder, HL_CALL(l, "llvm.nvvm.elect.sync", pair, all_lanes(l)), 1, "");
+}
+
+static LLVMValueRef lower(hl_lowering *l, const hl_op *op) {
+    switch (op->code) {
+    case HL_GRID_DIM:
+        return HL_CALL0(l, hl_arena_format(&l->arena, "llvm.nvvm.read.ptx.sreg.nctaid.%c", (char)('x' + op->attr[0])), l->i32);
+    case HL_CLUSTER_RANK: return HL_CALL0(l, "llvm.nvvm.read.ptx.sreg.cluster.ctarank", l->i32);
+    case HL_CLUSTER_SIZE: return HL_CALL0(l, "llvm.nvvm.read.ptx.sreg.cluster.nctarank", l->i32);
+    case HL_BARRIER: return HL_CALL(l, "llvm.nvvm.barrier.cta.sync.aligned.all", l->none, hl_const32(l, 0));
+    case HL_NAMED_BARRIER:
+    case HL_NAMED_ARRIVE:
+        return HL_CALL(l,
+                       op->code == HL_NAMED_BARRIER ? "llvm.nvvm.barrier.cta.sync.aligned.count"
+                                                    : "llvm.nvvm.barrier.cta.arrive.aligned.count",
+                       l->none, hl_const32(l, op->attr[0]), hl_const32(l, op->attr[1]));
+    case HL_WARP_BARRIER: return HL_CALL(l, "llvm.nvvm.bar.warp.sync", l->none, all_lanes(l));
+    case HL_CLUSTER_ARRIVE: return HL_CALL0(l, "llvm.nvvm.barrier.cluster.arrive", l->none);
+    case HL_CLUSTER_WAIT: return HL_CALL0(l, "llvm.nvvm.barrier.cluster.wait", l->none);
+    case HL_VOTE_ALL: return HL_CALL(l, "llvm.nvvm.vote.all.sync", l->i1, all_lanes(l), hl_arg(l, 0));
+    case HL_VOTE_ANY: return HL_CALL(l, "llvm.nvvm.vote.any.sync", l->i1, all_lanes(l), hl_arg(l, 0));
+    case HL_BALLOT:
+        return LLVMBuildZExt(l->builder, HL_CALL(l, "llvm.nvvm.vote.ballot.sync", l->i32, all_lanes(l), hl_arg(l, 0)), l->i64,
+                             "");
+    case HL_ELECT: return elect(l);
+    case HL_SCHED_BARRIER:
+    case HL_SCHED_GROUP:
+    case HL_SET_PRIORITY: return NULL;
+    default: return hl_nvptx_lower_async(l, op);
+    }
+}
+
+static void finish(hl_lowering *l) {
+    const haul_kernel *k = l->unit->k;
+    const uint32_t *cluster = l->unit->signature.cluster;
+    hl_function_attribute(l, "nvvm.reqntid", "%u,%u,%u", k->block[0], k->block[1], k->block[2]);
+    if (cluster[0]) hl_function_attribute(l, "nvvm.cluster_dim", "%u,%u,%u", cluster[0], cluster[1], cluster[2]);
+    if (k->min_blocks) hl_function_attribute(l, "nvvm.minctasm", "%u", k->min_blocks);
+    if (k->max_registers) hl_function_attribute(l, "nvvm.maxnreg", "%d", (int)hl_min(k->max_registers, MAX_REGISTERS));
+    /* haul cannot tell which PTX an escape needs. Each chip's own features are all in 8.0 or in its first version. */
+    if (l->uses[HL_ASM] || l->uses[HL_INTRINSIC]) hl_need_ptx(l, hl_target_has(l->unit->target, HL_HAS_BULK) ? 80 : 0);
+}
+
+const hl_vendor hl_nvptx = {
+    .triple = "nvptx64-nvidia-cuda",
+    .layout = "e-i64:64",
+    .calling_convention = LLVMPTXKernelCallConv,
+    .scopes = {[HAUL_SCOPE_DEVICE] = "device",
+               [HAUL_SCOPE_BLOCK] = "block",
+               [HAUL_SCOPE_CLUSTER] = "cluster",
+               [HAUL_SCOPE_SYSTEM] = ""},
+    .approximations = {"llvm.nvvm.ex2.approx.ftz.f32", "llvm.nvvm.lg2.approx.ftz.f", "llvm.nvvm.rsqrt.approx.ftz.f",
+                       "llvm.nvvm.rcp.approx.ftz.f"},
+    .thread_id = "llvm.nvvm.read.ptx.sreg.tid.",
+    .block_id = "llvm.nvvm.read.ptx.sreg.ctaid.",
+    .lane_id = lane_id,
+    .uniform = uniform,
+    .shuffle = shuffle,
+    .lower = lower,
+    .finish = finish,
+};

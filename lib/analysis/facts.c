@@ -1,0 +1,186 @@
+/* Walks the kernel until its variables' facts stop growing. A variable has one fact, over everything that is ever put in it. */
+#include "analysis/facts.h"
+
+#include "ir/signature.h"
+
+#include <string.h>
+
+enum { GROWTHS_BEFORE_WIDENING = 3, WALKS_BEFORE_GIVING_UP = 24, MAX_ALIGNMENT_ZEROS = 10, LOCAL_ALIGNMENT = 16 };
+
+typedef struct hl_fact_entry {
+    hl_fact fact;
+    bool known;
+    uint8_t growths; /* of a variable's range */
+    uint8_t splits;  /* of an if or a loop: the spread of the decision to be inside it */
+    uint8_t control;
+} entry;
+
+static entry *entry_of(hl_facts *f, const hl_op *op) {
+    if (op->id >= f->capacity) {
+        uint32_t capacity = f->k->op_count + f->k->op_count / 2;
+        entry *entries = HL_NEW(f->arena, entry, capacity);
+        if (f->capacity) memcpy(entries, f->entries, f->capacity * sizeof *entries);
+        f->entries = entries;
+        f->capacity = capacity;
+    }
+    return &f->entries[op->id];
+}
+
+static hl_fact below(int64_t count, hl_spread spread) { return (hl_fact){0, count - 1, 0, (uint8_t)spread, false}; }
+
+static hl_fact extent_or_stride(const hl_op *op) {
+    const hl_op *view = op->args[0];
+    hl_fact fact = op->code == HL_DIM ? below(HL_MAX_EXTENT + 1, HL_SAME_IN_BLOCK) : hl_any_value(HAUL_I64);
+    if (view->code != HL_PARAM) return fact;
+    fact.zeros = (uint8_t)hl_trailing_zeros(
+        (uint64_t)(op->code == HL_DIM ? view->param->dim_multiple : view->param->stride_multiple)[op->attr[0]]);
+    return fact;
+}
+
+/* Whether the op is an id of the thread, and so needs no operand's fact. */
+static bool id_fact(const hl_facts *f, const hl_op *op, hl_fact *out) {
+    const uint32_t *block = f->k->block;
+    uint32_t threads = hl_block_threads(f->k), inner = op->attr[0] == 0 ? 1 : op->attr[0] == 1 ? block[0] : block[0] * block[1];
+    switch (op->code) {
+    case HL_THREAD_ID: *out = below(block[op->attr[0]], inner % f->warp_size ? HL_VARIES : HL_SAME_IN_WARP); break;
+    case HL_LANE_ID: *out = below(hl_min(threads, f->warp_size), HL_VARIES); break;
+    case HL_WARP_ID: *out = below(hl_round_up(threads, f->warp_size) / f->warp_size, HL_SAME_IN_WARP); break;
+    case HL_BLOCK_ID: *out = below(INT32_MAX, HL_SAME_IN_BLOCK); break;
+    case HL_GRID_DIM: *out = below((int64_t)INT32_MAX + 1, HL_SAME_IN_BLOCK); break;
+    case HL_CLUSTER_RANK:
+    case HL_CLUSTER_SIZE: *out = below(17, HL_SAME_IN_BLOCK); break;
+    default: return false;
+    }
+    if (out->highest == 0) out->spread = HL_SAME_IN_BLOCK;
+    return true;
+}
+
+/* thread_id(0) / 64 and thread_id(0) < 64 are the same across a warp that does not straddle a multiple of 64. */
+static bool selects_warps(const hl_facts *f, const hl_op *op) {
+    if (op->argc != 2 || op->args[0]->code != HL_THREAD_ID || op->args[0]->attr[0] != 0 || !hl_is_const(op->args[1]))
+        return false;
+    if (f->k->block[0] % f->warp_size && f->k->block[0] != hl_block_threads(f->k)) return false;
+    int64_t constant = op->args[1]->attr[0];
+    if (op->code == HL_SHR) return constant >= hl_trailing_zeros(f->warp_size) && constant < 32;
+    return (op->code == HL_DIV || op->code == HL_LT || op->code == HL_GE || op->code == HL_AND) && constant % f->warp_size == 0;
+}
+
+static hl_spread spread_of(const hl_facts *f, const hl_op *op, hl_spread of_operands) {
+    switch (op->code) {
+    case HL_BROADCAST:
+    case HL_UNIFORM: return (hl_spread)hl_min(of_operands, HL_SAME_IN_WARP);
+    case HL_VOTE_ALL:
+    case HL_VOTE_ANY:
+    case HL_BALLOT: return HL_SAME_IN_WARP;
+    case HL_LOCAL: return HL_VARIES;
+    case HL_LOAD: return of_operands; /* with no race, threads that read one address see one value */
+    case HL_SHARED_DYNAMIC: return HL_SAME_IN_BLOCK;
+    case HL_ASM:
+    case HL_INTRINSIC: return HL_VARIES;
+    default: return !hl_is_pure(op) ? HL_VARIES : selects_warps(f, op) ? HL_SAME_IN_WARP : of_operands;
+    }
+}
+
+static hl_fact derive(hl_facts *f, const hl_op *op) {
+    hl_fact fact, operands[3];
+    if (hl_is_const(op)) return (hl_fact){op->attr[0], op->attr[0], (uint8_t)hl_trailing_zeros((uint64_t)op->attr[0]), 0, false};
+    if (op->code == HL_GET) return hl_fact_of(f, op->args[0]);
+    if (id_fact(f, op, &fact)) return fact;
+    int64_t spread = HL_SAME_IN_BLOCK;
+    for (uint32_t i = 0; i < op->argc; i++) {
+        operands[i % 3] = hl_fact_of(f, op->args[i]);
+        spread = hl_max(spread, operands[i % 3].spread);
+    }
+    fact = op->code == HL_DIM || op->code == HL_STRIDE ? extent_or_stride(op) : hl_range_rule(op, operands);
+    fact.spread =
+        (uint8_t)(op->code == HL_FOR ? hl_max(operands[0].spread, operands[2].spread) : spread_of(f, op, (hl_spread)spread));
+    return fact;
+}
+
+hl_fact hl_fact_of(hl_facts *f, const hl_op *op) {
+    if (entry_of(f, op)->known) return f->entries[op->id].fact;
+    hl_fact fact = derive(f, op);
+    *entry_of(f, op) = (entry){.fact = fact, .known = true};
+    return fact;
+}
+
+typedef struct walker {
+    hl_facts *f;
+    bool changed, gives_up;
+    uint8_t returned; /* the spread of the returns so far */
+} walker;
+
+/* The spread of the decisions that lead from `outer` down to `op`. */
+static uint8_t splits_between(const walker *w, const hl_op *op, const hl_region *outer) {
+    int64_t splits = HL_SAME_IN_BLOCK;
+    for (const hl_region *region = op->parent; region != outer; region = region->owner->parent)
+        splits = hl_max(splits, w->f->entries[region->owner->id].splits);
+    return (uint8_t)splits;
+}
+
+static void raise_to(walker *w, uint8_t *spread, int64_t at_least) {
+    w->changed |= *spread < at_least;
+    *spread = (uint8_t)hl_max(*spread, at_least);
+}
+
+static void assign(walker *w, const hl_op *op, const hl_op *var, const hl_op *value) {
+    hl_fact fact = hl_fact_of(w->f, value), any = hl_any_value(var->type);
+    if (w->gives_up) fact = (hl_fact){any.lowest, any.highest, 0, HL_VARIES, true};
+    entry *held = entry_of(w->f, var);
+    if (!held->known) *held = (entry){.fact = fact, .known = true};
+    raise_to(w, &held->fact.spread, hl_max(fact.spread, splits_between(w, op, var->parent)));
+    if (fact.zeros < held->fact.zeros) {
+        held->fact.zeros = fact.zeros;
+        w->changed = true;
+    }
+    if (fact.lowest >= held->fact.lowest && fact.highest <= held->fact.highest) return;
+    if (++held->growths > GROWTHS_BEFORE_WIDENING) fact = any;
+    held->fact.lowest = hl_min(held->fact.lowest, fact.lowest);
+    held->fact.highest = hl_max(held->fact.highest, fact.highest);
+    w->changed = true;
+}
+
+/* A jump that only some threads take splits the loops that it leaves. */
+static void jump(walker *w, const hl_op *op) {
+    for (const hl_op *loop = hl_loop_around(op->parent); loop; loop = op->code == HL_RETURN ? hl_loop_around(loop->parent) : NULL)
+        raise_to(w, &w->f->entries[loop->id].splits, splits_between(w, op, loop->regions));
+    if (op->code == HL_RETURN) w->returned = (uint8_t)hl_max(w->returned, splits_between(w, op, &w->f->k->body));
+}
+
+static void walk(walker *w, const hl_region *region, uint8_t control) {
+    HL_EACH (op, region) {
+        if (op->type != HAUL_TOKEN && op->code == HL_VAR) assign(w, op, op, op->args[0]);
+        else if (op->code == HL_SET && op->args[0]->type != HAUL_TOKEN) assign(w, op, op->args[0], op->args[1]);
+        else if (hl_effects(op) & HL_IS_ENDS_REGION) jump(w, op);
+        else if (op->type != HAUL_VOID) w->f->entries[op->id].fact = derive(w->f, op);
+        entry *own = &w->f->entries[op->id];
+        own->known = true;
+        own->control = (uint8_t)hl_max(control, w->returned);
+        if (!hl_region_count(op)) continue;
+        for (uint32_t i = 0; i < op->argc; i++) own->splits = (uint8_t)hl_max(own->splits, hl_fact_of(w->f, op->args[i]).spread);
+        for (uint32_t i = 0; i < hl_region_count(op); i++) walk(w, &op->regions[i], (uint8_t)hl_max(control, own->splits));
+    }
+}
+
+hl_facts hl_facts_compute(const haul_kernel *k, uint32_t warp_size, hl_arena *arena) {
+    uint32_t capacity = k->op_count + k->op_count / 2;
+    hl_facts facts = {k, warp_size, arena, HL_NEW(arena, entry, capacity), capacity};
+    walker w = {.f = &facts, .changed = true};
+    for (uint32_t walks = 0; w.changed; walks++) {
+        w = (walker){.f = &facts, .gives_up = walks >= WALKS_BEFORE_GIVING_UP};
+        walk(&w, &k->body, HL_SAME_IN_BLOCK);
+    }
+    return facts;
+}
+
+hl_spread hl_control_of(const hl_facts *facts, const hl_op *op) { return (hl_spread)facts->entries[op->id].control; }
+
+uint32_t hl_alignment_of(hl_facts *facts, const hl_op *place) {
+    const hl_op *base = place->args[0];
+    int64_t zeros = base->type != HAUL_VIEW  ? hl_fact_of(facts, base).zeros
+                    : base->code == HL_PARAM ? hl_trailing_zeros(base->param->align)
+                    : base->code == HL_LOCAL ? hl_trailing_zeros(LOCAL_ALIGNMENT)
+                                             : hl_trailing_zeros(base->array->align);
+    for (uint32_t i = 1; i < place->argc; i++) zeros = hl_min(zeros, hl_fact_of(facts, place->args[i]).zeros);
+    return (uint32_t)hl_max(1 << hl_min(zeros, MAX_ALIGNMENT_ZEROS), haul_type_size(place->view->element));
+}

@@ -1,0 +1,132 @@
+/* Interval and alignment arithmetic for one integer op. */
+#include "analysis/facts.h"
+
+__extension__ typedef __int128 wide;
+
+hl_fact hl_any_value(haul_type type) {
+    hl_fact fact = {INT64_MIN, INT64_MAX, 0, HL_SAME_IN_BLOCK, true};
+    if ((!hl_is_integer(type) && !hl_is_bool(type)) || hl_bits(type) == 64) return fact;
+    fact.highest = (INT64_C(1) << (hl_bits(type) - hl_is_signed(type))) - 1;
+    fact.lowest = hl_is_signed(type) ? -fact.highest - 1 : 0;
+    return fact;
+}
+
+static hl_fact between(haul_type type, wide lowest, wide highest, int64_t zeros) {
+    hl_fact fact = hl_any_value(type);
+    fact.zeros = (uint8_t)hl_min(zeros, 64);
+    if (lowest < fact.lowest || highest > fact.highest) return fact;
+    return (hl_fact){(int64_t)lowest, (int64_t)highest, fact.zeros, HL_SAME_IN_BLOCK, false};
+}
+
+static hl_fact anything_with_zeros(haul_type type, int64_t zeros) { return between(type, (wide)INT64_MIN - 1, 0, zeros); }
+
+static hl_fact product(haul_type type, hl_fact x, hl_fact y) {
+    wide corners[] = {(wide)x.lowest * y.lowest, (wide)x.lowest * y.highest, (wide)x.highest * y.lowest,
+                      (wide)x.highest * y.highest};
+    wide lowest = corners[0], highest = corners[0];
+    for (int i = 1; i < 4; i++) {
+        if (corners[i] < lowest) lowest = corners[i];
+        if (corners[i] > highest) highest = corners[i];
+    }
+    return between(type, lowest, highest, x.zeros + y.zeros);
+}
+
+static hl_fact quotient(const hl_op *op, hl_fact x, hl_fact y) {
+    if (y.lowest < 1) return hl_any_value(op->type);
+    int64_t common = hl_min(x.zeros, y.zeros);
+    if (op->code == HL_REM)
+        return between(op->type, x.lowest < 0 ? 1 - y.highest : 0, hl_min(hl_max(x.highest, 0), y.highest - 1), common);
+    bool by_power = y.lowest == y.highest && hl_is_power_of_two(y.lowest);
+    return between(op->type, hl_min(x.lowest / y.lowest, x.lowest / y.highest),
+                   hl_max(x.highest / y.lowest, x.highest / y.highest), by_power ? x.zeros - common : 0);
+}
+
+static hl_fact shift_right(haul_type type, hl_fact x, hl_fact y, bool ordered) {
+    if (y.lowest != y.highest) return ordered ? between(type, hl_min(x.lowest, 0), hl_max(x.highest, 0), 0) : hl_any_value(type);
+    int64_t count = y.lowest & (hl_bits(type) - 1), zeros = hl_max(x.zeros - count, 0);
+    return ordered ? between(type, x.lowest >> count, x.highest >> count, zeros) : between(type, 0, UINT64_MAX >> count, zeros);
+}
+
+static hl_fact logic(const hl_op *op, hl_fact x, hl_fact y) {
+    if (op->code == HL_AND) {
+        int64_t zeros = hl_max(x.zeros, y.zeros);
+        if (x.lowest < 0 && y.lowest < 0) return anything_with_zeros(op->type, zeros);
+        return between(op->type, 0, hl_min(x.lowest < 0 ? INT64_MAX : x.highest, y.lowest < 0 ? INT64_MAX : y.highest), zeros);
+    }
+    if (x.lowest < 0 || y.lowest < 0) return anything_with_zeros(op->type, hl_min(x.zeros, y.zeros));
+    uint64_t bits = (uint64_t)(x.highest | y.highest);
+    return between(op->type, 0, bits ? UINT64_MAX >> __builtin_clzll(bits) : 0, hl_min(x.zeros, y.zeros));
+}
+
+static hl_fact comparison(const hl_op *op, hl_fact x, hl_fact y) {
+    bool can_be_less = x.lowest<y.highest, can_be_greater = x.highest> y.lowest;
+    bool can_be_equal = x.lowest <= y.highest && x.highest >= y.lowest;
+    bool on_less = op->code == HL_LT || op->code == HL_LE || op->code == HL_NE;
+    bool on_greater = op->code == HL_GT || op->code == HL_GE || op->code == HL_NE;
+    bool on_equal = op->code == HL_EQ || op->code == HL_LE || op->code == HL_GE;
+    bool can_hold = (can_be_less && on_less) || (can_be_equal && on_equal) || (can_be_greater && on_greater);
+    bool can_fail = (can_be_less && !on_less) || (can_be_equal && !on_equal) || (can_be_greater && !on_greater);
+    return between(op->type, !can_fail, can_hold, 0);
+}
+
+static hl_fact counter(const hl_op *op, hl_fact begin, hl_fact end, hl_fact step) {
+    int64_t zeros = hl_min(begin.zeros, step.zeros), unit = INT64_C(1) << hl_min(hl_min(zeros, end.zeros), 32);
+    if (hl_is_const(op->args[2]) && hl_is_signed(op->type) && step.lowest < 0)
+        return between(op->type, end.lowest < begin.highest ? end.lowest + 1 : begin.highest, begin.highest, zeros);
+    return between(op->type, begin.lowest, end.highest > begin.lowest ? hl_max(end.highest - unit, begin.lowest) : begin.lowest,
+                   zeros);
+}
+
+static hl_fact apply_rule(const hl_op *op, const hl_fact *operands) {
+    haul_type type = op->type, from = op->args[0]->type;
+    hl_fact x = operands[0], y = operands[op->argc > 1], z = operands[op->argc - 1];
+    /* Whether the bounds order the operands as their type does. */
+    bool x_ordered = hl_is_signed(from) || x.lowest >= 0, ordered = x_ordered && (hl_is_signed(from) || y.lowest >= 0);
+    int64_t common = hl_min(x.zeros, y.zeros);
+    switch (op->code) {
+    case HL_ADD: return between(type, (wide)x.lowest + y.lowest, (wide)x.highest + y.highest, common);
+    case HL_SUB: return between(type, (wide)x.lowest - y.highest, (wide)x.highest - y.lowest, common);
+    case HL_NEG: return between(type, -(wide)x.highest, -(wide)x.lowest, x.zeros);
+    case HL_MUL: return product(type, x, y);
+    case HL_SHL: return anything_with_zeros(type, x.zeros + (y.lowest == y.highest ? y.lowest & (hl_bits(type) - 1) : 0));
+    case HL_SHR: return shift_right(type, x, y, x_ordered);
+    case HL_AND:
+    case HL_OR:
+    case HL_XOR: return logic(op, x, y);
+    case HL_POPCOUNT:
+    case HL_CLZ:
+    case HL_CTZ: return between(type, 0, hl_bits(type), 0);
+    case HL_SELECT: return between(type, hl_min(y.lowest, z.lowest), hl_max(y.highest, z.highest), hl_min(y.zeros, z.zeros));
+    case HL_CONVERT: return hl_is_bool(type) ? hl_any_value(type) : between(type, x.lowest, x.highest, x.zeros);
+    case HL_ASSUME_MULTIPLE: return between(type, x.lowest, x.highest, hl_max(x.zeros, hl_trailing_zeros((uint64_t)op->attr[0])));
+    case HL_SPLAT:
+    case HL_EXTRACT:
+    case HL_SHUFFLE:
+    case HL_BROADCAST:
+    case HL_UNIFORM: return between(type, x.lowest, x.highest, x.zeros);
+    default: break;
+    }
+    if (!ordered) return op->code == HL_FOR ? anything_with_zeros(type, hl_min(x.zeros, z.zeros)) : hl_any_value(type);
+    switch (op->code) {
+    case HL_DIV:
+    case HL_REM: return quotient(op, x, y);
+    case HL_MIN: return between(type, hl_min(x.lowest, y.lowest), hl_min(x.highest, y.highest), common);
+    case HL_MAX: return between(type, hl_max(x.lowest, y.lowest), hl_max(x.highest, y.highest), common);
+    case HL_FOR: return counter(op, x, y, z);
+    default: return hl_op_table[op->code].result == HL_RESULT_COMPARE ? comparison(op, x, y) : hl_any_value(type);
+    }
+}
+
+hl_fact hl_range_rule(const hl_op *op, const hl_fact *operands) {
+    bool from_integers = op->argc >= 1 && op->argc <= 3 && (hl_is_integer(op->args[0]->type) || hl_is_bool(op->args[0]->type));
+    if (!from_integers || (!hl_is_integer(op->type) && !hl_is_bool(op->type))) return hl_any_value(op->type);
+    hl_fact fact = apply_rule(op, operands);
+    if (fact.zeros >= hl_bits(op->type)) return (hl_fact){0, 0, 64, HL_SAME_IN_BLOCK, fact.wraps};
+    /* The bounds are themselves multiples. */
+    int64_t mask = fact.zeros < 62 ? (INT64_C(1) << fact.zeros) - 1 : 0;
+    if ((fact.highest & ~mask) >= fact.lowest) {
+        fact.highest &= ~mask;
+        fact.lowest = (fact.lowest + mask) & ~mask;
+    }
+    return fact;
+}

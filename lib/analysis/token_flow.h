@@ -1,0 +1,48 @@
+/* Follows the tokens of one queue along every path of a kernel, and finds the count that each wait needs. */
+#ifndef HL_ANALYSIS_TOKEN_FLOW_H
+#define HL_ANALYSIS_TOKEN_FLOW_H
+
+#include "ir/ir.h"
+#include "target/target.h"
+
+/* A count that waits for nothing. */
+enum { HL_NO_WAIT = HL_MAX_WAIT_COUNT + 1 };
+
+/* What an op means to the counter. */
+typedef enum hl_role {
+    HL_ROLE_NONE,
+    HL_ROLE_ISSUE,      /* a copy that the counter does not see until a commit */
+    HL_ROLE_COMMIT,     /* closes the open copies, and takes one turn in the counter */
+    HL_ROLE_ISSUE_TURN, /* a copy that takes a turn of its own */
+    HL_ROLE_TURN,       /* something else that takes a turn */
+    HL_ROLE_WAIT,       /* its count is to be found */
+    HL_ROLE_FIXED_WAIT, /* its count is given */
+    HL_ROLE_WATCH       /* none of these, but the caller wants `amid_copies` */
+} hl_role;
+
+/* What the caller says of one op, and what the analysis finds. */
+typedef struct hl_flow {
+    hl_role role;
+    /* Of a wait. It is safe on every path, given the other waits' counts, and the largest that is. */
+    int32_t count;
+    /* The copy or commit whose token limits the count, and the if or loop (with the region taken) on the path where it does. */
+    const hl_op *awaited, *fork;
+    uint32_t arm;
+    bool drains_older; /* the wait also completes older copies whose tokens it was not given */
+
+    bool amid_copies;   /* some copy may be in flight here */
+    bool awaited_open;  /* of a copy: on some path a wait needs it before any commit has come */
+    const hl_op *group; /* of a copy: a commit that closes it */
+    /* Of a token that a commit lists: a copy that it holds is still open there on some path, or is closed already. */
+    bool listed_open;
+    const hl_op *listed_closed;
+    const hl_op *listed_again; /* of a copy: a commit that lists it where it cannot be open */
+} hl_flow;
+
+/* `flows` has an entry for each op id. Time is linear in the kernel, for a bounded number of tokens in flight at once. */
+void hl_follow_tokens(const haul_kernel *k, hl_flow *flows, hl_arena *scratch);
+
+/* The queue of each token and token variable, by id. It rejects one that would hold tokens of two queues. */
+uint8_t *hl_token_queues(const haul_kernel *k, hl_arena *scratch);
+
+#endif

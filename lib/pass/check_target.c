@@ -1,0 +1,130 @@
+/* Refuses what the chip cannot do, before any of it can reach LLVM, which would abort. It changes nothing. */
+#include "haul/async.h"
+#include "ir/rules.h"
+#include "pass/passes.h"
+#include "target/intrinsics.h"
+
+#include <string.h>
+
+enum { NVIDIA_MAX_BLOCK_Z = 64 };
+
+#define CANNOT(op, ...) hl_reject(op, HAUL_ERROR_UNSUPPORTED, __VA_ARGS__)
+
+static const char *alternative_to(const hl_op *op) {
+    switch (op->code) {
+    case HL_GATHER: return "it needs gfx90a, gfx942, gfx950 or gfx1030; copy_async works on every chip";
+    case HL_BULK_LOAD:
+    case HL_TENSOR_LOAD: return "it needs sm_90 or later; copy_async works on every chip";
+    case HL_BULK_STORE:
+    case HL_TENSOR_STORE: return "it needs sm_90 or later; store_async works on every chip";
+    case HL_TENSOR_REDUCE: return "it needs sm_90 or later; atomic works on every chip";
+    case HL_BULK_PREFETCH:
+    case HL_TENSOR_PREFETCH: return "it needs sm_90 or later; leave it out, or start a copy_async early";
+    case HL_NAMED_BARRIER:
+    case HL_NAMED_ARRIVE: return "it needs an NVIDIA chip; barrier works on every chip";
+    default:
+        return hl_op_table[op->code].needs == HL_HAS_MBARRIER ? "it needs sm_80 or later; wait and barrier work on every chip"
+                                                              : "it needs sm_90 or later; wait and barrier work on every chip";
+    }
+}
+
+static void check_intrinsic(const hl_target *target, const hl_op *op) {
+    const hl_intrinsic *row = hl_intrinsic_find(op->text[0]);
+    haul_vendor vendor = strncmp(op->text[0], "llvm.nvvm.", 10) == 0     ? HAUL_VENDOR_NVIDIA
+                         : strncmp(op->text[0], "llvm.amdgcn.", 12) == 0 ? HAUL_VENDOR_AMD
+                                                                         : target->info.vendor;
+    if (vendor != target->info.vendor || (row && target->generation < row->generation))
+        CANNOT(op, "%s does not have %s", target->info.name, op->text[0]);
+}
+
+static bool suits_nvidia(char letter, haul_type type) {
+    if (hl_is_bool(type)) return letter == 'b' && type == HAUL_BOOL;
+    if (hl_is_vector(type) && haul_type_size(type) != 4) return false;
+    switch (letter) {
+    case 'h': return haul_type_size(type) == 2;
+    case 'r': return haul_type_size(type) == 4;
+    case 'l': return haul_type_size(type) == 8;
+    case 'f': return type == HAUL_F32;
+    case 'd': return type == HAUL_F64;
+    default: return false;
+    }
+}
+
+static bool suits_amd(const hl_target *target, char letter, haul_type type) {
+    uint32_t size = haul_type_size(type);
+    bool has_class = letter == 'v' || letter == 's' || (letter == 'a' && target->generation == 9);
+    return has_class && !hl_is_bool(type) && (size == 2 || (size % 4 == 0 && (size <= 32 || size == 64)));
+}
+
+static void check_asm(const hl_target *target, const hl_op *op) {
+    const char *cursor = op->text[1];
+    uint32_t outputs = 0, inputs = 0;
+    hl_constraint constraint;
+    while (hl_next_constraint(&cursor, &constraint)) outputs += constraint.is_output;
+    haul_type output = outputs > 1 ? hl_scalar(op->type) : op->type;
+    bool nvidia = target->info.vendor == HAUL_VENDOR_NVIDIA;
+    for (cursor = op->text[1]; hl_next_constraint(&cursor, &constraint);) {
+        const hl_op *arg = constraint.is_output ? NULL : op->args[inputs++];
+        haul_type type = arg ? arg->type : output;
+        char letter = constraint.letter;
+        if (arg && letter == 'n') {
+            if (!hl_is_const(arg) || !hl_is_scalar_integer(type))
+                HL_WRONG(op, "the constraint 'n' needs a constant integer, not %s", hl_describe(arg));
+        } else if (letter <= '9') {
+            if (type != output)
+                HL_WRONG(op, "operand %u is %s, but the output it is tied to is %s", inputs, hl_type_text(type).text,
+                         hl_type_text(output).text);
+        } else if (nvidia ? !suits_nvidia(letter, type) : !suits_amd(target, letter, type)) {
+            CANNOT(op, "on %s the constraint '%c' cannot hold %s; use %s, or n for a constant", target->info.name, letter,
+                   hl_type_text(type).text,
+                   nvidia ? "b for bool, h, r or l for 2, 4 or 8 bytes, f for f32, d for f64"
+                          : "v or s for 2 bytes or whole dwords");
+        }
+    }
+}
+
+static void check_op(hl_unit *unit, const hl_op *op) {
+    const hl_target *target = unit->target;
+    const char *chip = target->info.name;
+    if (!hl_target_has(target, hl_op_table[op->code].needs)) CANNOT(op, "%s cannot do it: %s", chip, alternative_to(op));
+    switch (op->code) {
+    case HL_MBAR_ARRIVE:
+        if (!hl_is_int(op->args[1], 0) && !hl_target_has(target, HL_HAS_BULK))
+            CANNOT(op, "%s cannot do it: expecting bytes needs sm_90 or later", chip);
+        break;
+    case HL_GATHER:
+        if (!hl_target_copies(target, haul_type_size((haul_type)op->attr[0])))
+            CANNOT(op, "%s cannot do it: a transfer of %u bytes needs gfx950; use 4, or copy_async", chip,
+                   haul_type_size((haul_type)op->attr[0]));
+        break;
+    case HL_NAMED_BARRIER:
+    case HL_NAMED_ARRIVE:
+        if (op->attr[1] > hl_round_up(hl_block_threads(unit->k), target->info.warp_size))
+            HL_WRONG(op, "it waits for %lld threads, and the block has %u", (long long)op->attr[1], hl_block_threads(unit->k));
+        break;
+    case HL_PRINT:
+        if (!hl_target_has(target, HL_HAS_PRINT))
+            hl_note(unit, op->loc, (haul_note){.kind = HAUL_NOTE_REMARK}, "print writes nothing on %s; it does on the CPU device",
+                    chip);
+        break;
+    case HL_INTRINSIC: check_intrinsic(target, op); break;
+    case HL_ASM: check_asm(target, op); break;
+    default: break;
+    }
+}
+
+void hl_check_target(hl_unit *unit) {
+    const haul_kernel *k = unit->k;
+    const haul_target *info = &unit->target->info;
+    HL_WALK (op, &k->body) check_op(unit, op);
+    uint32_t cluster = k->cluster[0] * k->cluster[1] * k->cluster[2];
+    if (cluster > 1 && !hl_target_has(unit->target, HL_HAS_CLUSTERS))
+        hl_throw(&unit->escape, HAUL_ERROR_UNSUPPORTED, k->loc, "cluster: %s cannot do it: clusters need sm_90 or later",
+                 info->name);
+    if (cluster > info->max_cluster_size)
+        hl_throw(&unit->escape, HAUL_ERROR_DOES_NOT_FIT, k->loc, "cluster: %u blocks do not fit %s, which allows %u", cluster,
+                 info->name, info->max_cluster_size);
+    if (info->vendor == HAUL_VENDOR_NVIDIA && k->block[2] > NVIDIA_MAX_BLOCK_Z)
+        hl_throw(&unit->escape, HAUL_ERROR_DOES_NOT_FIT, k->loc, "block: %u threads along axis 2 do not fit %s, which allows %d",
+                 k->block[2], info->name, NVIDIA_MAX_BLOCK_Z);
+}

@@ -1,0 +1,307 @@
+/* Replaces views by arithmetic. It needs the arrays' layouts. Afterwards a place is a root and an offset in bytes (i64 in global
+ * memory, i32 elsewhere) or a box of a tensor map, and what a view takes for granted is a requirement of the launch. */
+#include "analysis/lanes.h"
+#include "haul/async.h"
+#include "ir/rules.h"
+#include "pass/passes.h"
+
+typedef struct flat_view {
+    hl_op *base;
+    hl_op *offset;
+    hl_op *column;                                        /* of an array in panels: the bytes along its row */
+    hl_op *shape[HAUL_MAX_RANK], *strides[HAUL_MAX_RANK]; /* i64, in elements */
+} flat_view;
+
+typedef struct flattener {
+    hl_unit *unit;
+    hl_facts facts;
+    flat_view **views; /* by id, for derived views */
+    hl_op **indexed;   /* two for each id: the op's first operands before they were flattened */
+} flattener;
+
+/* Checks a condition as early as it can be known: now, at launch, or on the CPU device. */
+static void demand(flattener *f, hl_emitter *e, const hl_op *op, hl_op *condition, bool at_launch, const char *message) {
+    if (hl_is_int(condition, 1)) return;
+    if (hl_is_const(condition)) HL_WRONG(op, "%s", message);
+    const hl_op *culprit;
+    at_launch = at_launch && hl_is_launch_value(condition, &f->unit->scratch, &culprit);
+    hl_emitter where = at_launch ? *e : hl_when(e, hl_emit(e, HL_ON_CPU, HAUL_BOOL, 0, NULL));
+    hl_op *check = HL_EMIT(&where, at_launch ? HL_REQUIRE : HL_ASSERT, HAUL_VOID, condition);
+    check->marks = HL_MARK_PLACED;
+    check->text = HL_NEW(&e->k->arena, const char *, 2);
+    check->text[0] = hl_arena_format(&e->k->arena, "%s: %s", hl_op_name(op), message);
+}
+
+static hl_op *is_multiple(hl_emitter *e, hl_op *value, int64_t factor) {
+    return hl_binary_int(e, HL_EQ, hl_binary_int(e, HL_REM, value, factor), 0);
+}
+
+static hl_op *param_number(hl_emitter *e, hl_opcode code, hl_op *param, uint32_t dim) {
+    int64_t known = (code == HL_DIM ? param->param->info.shape : param->param->info.strides)[dim];
+    if (known != HAUL_DYNAMIC) return hl_int(e->k, HAUL_I64, known);
+    hl_op *op = HL_EMIT(e, code, HAUL_I64, param);
+    op->attr[0] = dim;
+    return op;
+}
+
+static flat_view flat_view_of(const flattener *f, hl_emitter *e, hl_op *view) {
+    if (f->views[view->id]) return *f->views[view->id];
+    bool is_param = view->code == HL_PARAM;
+    flat_view v = {.base = view, .offset = hl_int(e->k, is_param ? HAUL_I64 : HAUL_I32, 0)};
+    for (uint32_t d = 0; d < view->view->rank; d++) {
+        if (is_param) v.shape[d] = param_number(e, HL_DIM, view, d);
+        else v.shape[d] = view->argc ? hl_convert(e, HAUL_I64, view->args[0]) : hl_int(e->k, HAUL_I64, view->array->shape[d]);
+        v.strides[d] = is_param ? param_number(e, HL_STRIDE, view, d) : hl_int(e->k, HAUL_I64, view->array->strides[d]);
+    }
+    if (!is_param && view->array->panel_stride * haul_type_size(view->array->element) != view->array->swizzle)
+        v.column = v.offset;
+    return v;
+}
+
+/* An index within its view is not negative, and adding small terms that are not negative can wrap only to a negative number. So
+ * those terms may be widened on their own, which leaves constants for immediates and a thread's part outside loops. */
+static hl_terms widen_index(flattener *f, hl_emitter *e, hl_op *index) {
+    hl_terms terms = index->type == HAUL_I32 ? hl_terms_of(index) : (hl_terms){{index}, 1}, wide = {0};
+    hl_op *rest = hl_int(e->k, index->type, 0);
+    int64_t room = INT32_MAX;
+    for (uint32_t i = 0; i < terms.count; i++) {
+        hl_fact fact = hl_fact_of(&f->facts, terms.items[i]);
+        if (wide.count + 1 < HL_MAX_TERMS && fact.lowest >= 0 && fact.highest <= room / 2) {
+            room -= fact.highest;
+            wide.items[wide.count++] = hl_convert(e, HAUL_I64, terms.items[i]);
+        } else {
+            rest = hl_binary(e, HL_ADD, rest, terms.items[i]);
+        }
+    }
+    wide.items[wide.count++] = hl_convert(e, HAUL_I64, rest);
+    return wide;
+}
+
+static void step_along(flattener *f, hl_emitter *e, flat_view *v, const hl_view *view, uint32_t dim, hl_op *index) {
+    hl_op **sum = v->column && (int32_t)dim == view->run_dim ? &v->column : &v->offset;
+    haul_type type = (*sum)->type;
+    hl_op *stride = hl_convert(e, type, hl_binary_int(e, HL_MUL, v->strides[dim], haul_type_size(view->element)));
+    hl_terms terms = type == HAUL_I64 ? widen_index(f, e, index) : hl_terms_of(hl_convert(e, type, index));
+    for (uint32_t i = 0; i < terms.count; i++) *sum = hl_binary(e, HL_ADD, *sum, hl_binary(e, HL_MUL, terms.items[i], stride));
+}
+
+static void make_row_major(hl_emitter *e, flat_view *v, uint32_t rank, hl_op *const *shape) {
+    hl_op *stride = hl_int(e->k, HAUL_I64, 1);
+    for (uint32_t d = rank; d-- > 0;) {
+        v->shape[d] = hl_convert(e, HAUL_I64, shape[d]);
+        v->strides[d] = stride;
+        stride = hl_binary(e, HL_MUL, stride, v->shape[d]);
+    }
+}
+
+static void reinterpret(flattener *f, hl_emitter *e, flat_view *v, const hl_op *op) {
+    const hl_view *from = op->args[0]->view;
+    int64_t old_size = haul_type_size(from->element), new_size = haul_type_size(op->view->element);
+    for (uint32_t d = 0; d < from->rank && old_size != new_size; d++) {
+        bool along = (int32_t)d == from->run_dim;
+        hl_op **number = along ? &v->shape[d] : &v->strides[d], *bytes = hl_binary_int(e, HL_MUL, *number, old_size);
+        if (new_size > old_size)
+            demand(f, e, op, is_multiple(e, bytes, new_size), true,
+                   hl_arena_format(&f->unit->scratch, "the %s of dimension %u of %s must be a whole number of %s",
+                                   along ? "extent" : "stride", d, hl_describe(op->args[0]), haul_type_name(op->view->element)));
+        *number = new_size > old_size ? hl_binary_int(e, HL_DIV, *number, new_size / old_size)
+                                      : hl_binary_int(e, HL_MUL, *number, old_size / new_size);
+    }
+    if (new_size <= old_size) return;
+    if (v->base->code == HL_PARAM && v->base->view) v->base->param->align = (uint32_t)hl_max(v->base->param->align, new_size);
+    demand(f, e, op, is_multiple(e, v->column ? v->column : v->offset, new_size), !op->parent->owner,
+           hl_arena_format(&f->unit->scratch, "%s must begin at a multiple of %lld bytes", hl_describe(op->args[0]),
+                           (long long)new_size));
+}
+
+static void reshape(flattener *f, hl_emitter *e, flat_view *v, const hl_op *op) {
+    flat_view dense = *v, old = *v;
+    make_row_major(e, &dense, op->args[0]->view->rank, old.shape);
+    hl_op *fits = hl_int(e->k, HAUL_BOOL, !old.column || op->args[0]->view->rank + op->view->rank == 2);
+    for (uint32_t d = 0; d < op->args[0]->view->rank; d++) {
+        hl_op *unused = hl_binary_int(e, HL_LE, old.shape[d], 1);
+        fits = hl_binary(e, HL_AND, fits, hl_binary(e, HL_OR, unused, hl_binary(e, HL_EQ, old.strides[d], dense.strides[d])));
+    }
+    make_row_major(e, v, op->view->rank, op->args + 1);
+    hl_op *before = hl_binary(e, HL_MUL, dense.strides[0], old.shape[0]),
+          *after = hl_binary(e, HL_MUL, v->strides[0], v->shape[0]);
+    fits = hl_binary(e, HL_OR, fits, hl_binary_int(e, HL_EQ, before, 0));
+    const char *name = hl_describe(op->args[0]);
+    demand(f, e, op, fits, true,
+           hl_arena_format(&f->unit->scratch, "%s must be row-major, with no gaps, padding or panels", name));
+    demand(f, e, op, hl_binary(e, HL_EQ, before, after), !op->parent->owner,
+           hl_arena_format(&f->unit->scratch, "the new shape must have as many elements as %s", name));
+}
+
+static void swap(hl_op **numbers, int64_t a, int64_t b) {
+    hl_op *first = numbers[a];
+    numbers[a] = numbers[b];
+    numbers[b] = first;
+}
+
+static flat_view derive(flattener *f, hl_emitter *e, const hl_op *op) {
+    uint32_t dim = (uint32_t)op->attr[0], rank = op->view->rank;
+    if (op->code == HL_VIEW_AT) {
+        flat_view v = {.base = op->args[0], .offset = hl_int(e->k, HAUL_I64, 0)};
+        make_row_major(e, &v, rank, op->args + 1);
+        for (uint32_t d = 0; op->argc > 1 + rank && d < rank; d++) v.strides[d] = hl_convert(e, HAUL_I64, op->args[1 + rank + d]);
+        return v;
+    }
+    flat_view v = flat_view_of(f, e, op->args[0]);
+    if (op->code == HL_SLICE || op->code == HL_FIX) step_along(f, e, &v, op->args[0]->view, dim, op->args[1]);
+    if (op->code == HL_SLICE) v.shape[dim] = hl_convert(e, HAUL_I64, op->args[2]);
+    for (uint32_t d = dim; op->code == HL_FIX && d < rank; d++) {
+        v.shape[d] = v.shape[d + 1];
+        v.strides[d] = v.strides[d + 1];
+    }
+    if (op->code == HL_TRANSPOSE) {
+        swap(v.shape, dim, op->attr[1]);
+        swap(v.strides, dim, op->attr[1]);
+    }
+    if (op->code == HL_REINTERPRET) reinterpret(f, e, &v, op);
+    if (op->code == HL_RESHAPE) reshape(f, e, &v, op);
+    return v;
+}
+
+static hl_op *emit_place(hl_emitter *e, const flat_view *v, const hl_view *view) {
+    hl_op *place = hl_emit(e, HL_OFFSET, HAUL_PLACE, v->column ? 3 : 2, (hl_op *[]){v->base, v->offset, v->column});
+    place->view = view;
+    return place;
+}
+
+static hl_op *flatten_box(flattener *f, hl_emitter *e, const hl_op *at) {
+    const hl_param *param = at->args[0]->param;
+    hl_signature *signature = &f->unit->signature;
+    uint32_t index = 0, rank = param->info.rank;
+    while (index < signature->maps.count && signature->maps.items[index].param != param->index) index++;
+    hl_tensor_map map = {.param = param->index, .loc = param->loc, .box = param->box};
+    hl_op *coordinates[HAUL_MAX_RANK];
+    for (uint32_t d = 0; d < rank; d++) {
+        map.order[d] = rank - 1 - d;
+        coordinates[d] = hl_convert(e, HAUL_I32, at->args[rank - d]);
+    }
+    if (index == signature->maps.count) HL_PUSH(&e->k->arena, signature->maps, map);
+    hl_op *box = hl_emit(e, HL_BOX, HAUL_PLACE, rank, coordinates);
+    box->attr[0] = index;
+    box->view = at->view;
+    return box;
+}
+
+static hl_op *flatten_place(flattener *f, hl_emitter *e, const hl_op *at) {
+    if (at->view->space == HL_SPACE_TENSOR_MAP) return flatten_box(f, e, at);
+    flat_view v = flat_view_of(f, e, at->args[0]);
+    for (uint32_t d = 0; d < at->view->rank; d++) step_along(f, e, &v, at->view, d, at->args[1 + d]);
+    return emit_place(e, &v, at->view);
+}
+
+/* The engine writes a box densely, so the view's inner dimensions must be the box's own, or one row must hold it all. */
+static void check_box_fits(flattener *f, hl_emitter *e, const hl_op *op, const hl_op *at, const hl_param *map) {
+    const hl_view *view = at->view;
+    flat_view v = flat_view_of(f, e, at->args[0]);
+    int64_t size = haul_type_size(view->element), dense = 1, row = view->shape[view->rank - 1];
+    int64_t total = hl_box_bytes(&map->box, map->info.rank, view->element) / size;
+    bool along_rows = view->run_dim == (int32_t)view->rank - 1;
+    if (along_rows && !v.column && (view->rank == 1 ? row == HAUL_DYNAMIC || row >= total : row == total)) return;
+    for (uint32_t inner = 1; dense < total; inner++) {
+        int64_t extent = hl_box_extent(&map->box, map->info.rank - inner);
+        uint32_t dim = view->rank - inner;
+        if (inner > view->rank || !along_rows || (view->shape[dim] != HAUL_DYNAMIC && view->shape[dim] < extent) ||
+            (extent > 1 && !hl_is_int(v.strides[dim], dense)))
+            HL_WRONG(
+                op,
+                "the box of '%s' does not match %s at the box's dimension %u, whose extent is %lld: the box's inner extents must "
+                "be the array's, with no padding, or one row must have its %lld elements",
+                map->info.name, hl_describe(at), map->info.rank - inner, (long long)extent, (long long)total);
+        dense *= extent;
+    }
+}
+
+/* The buffer is the source's view, from its first element to its last. */
+static hl_op *buffer_gather(flattener *f, hl_emitter *e, const hl_op *op, const hl_op *at) {
+    flat_view v = flat_view_of(f, e, at->args[0]);
+    int64_t size = haul_type_size(at->view->element), bytes = haul_type_size((haul_type)op->attr[0]);
+    hl_op *span = hl_int(e->k, HAUL_I64, 1), *forward = hl_int(e->k, HAUL_BOOL, 1), *empty = hl_int(e->k, HAUL_BOOL, 0);
+    for (uint32_t d = 0; d < at->view->rank; d++) {
+        hl_op *reach = hl_binary(e, HL_MUL, hl_binary_int(e, HL_SUB, v.shape[d], 1), v.strides[d]);
+        span = hl_binary(e, HL_ADD, span, reach);
+        forward = hl_binary(e, HL_AND, forward, hl_binary_int(e, HL_GE, reach, 0));
+        empty = hl_binary(e, HL_OR, empty, hl_binary_int(e, HL_LE, v.shape[d], 0));
+    }
+    span = hl_select(e, empty, hl_int(e->k, HAUL_I64, 0), hl_binary_int(e, HL_MUL, span, size));
+    demand(f, e, op, hl_binary(e, HL_AND, hl_binary(e, HL_OR, forward, empty), hl_binary_int(e, HL_LE, span, INT32_MAX)), true,
+           hl_arena_format(&f->unit->scratch,
+                           "the buffer form needs %s to span less than 2 GiB, with no negative stride; slice it, or use "
+                           "the global form",
+                           hl_describe(at)));
+    /* The hardware checks the range of each dword, and only of the low 32 bits. */
+    hl_op *offset = hl_binary(e, HL_SUB, op->args[1]->args[1], v.offset);
+    hl_op *end = hl_binary_int(e, HL_ADD, offset, size < 4 ? bytes : 1);
+    hl_op *inside = hl_binary(e, HL_AND, hl_binary_int(e, HL_GE, offset, 0), hl_binary(e, HL_LE, end, span));
+    offset = hl_select(e, inside, hl_convert(e, HAUL_I32, offset), hl_int(e->k, HAUL_I32, INT32_MIN));
+    hl_op *first = emit_place(e, &v, at->view);
+    hl_op *dma = HL_EMIT(e, HL_LDS_DMA_BUFFER, HAUL_TOKEN, op->args[0], first, offset, hl_convert(e, HAUL_I32, span));
+    dma->attr[0] = bytes;
+    return dma;
+}
+
+static hl_op *visit(void *context, hl_emitter *e, hl_op *op) {
+    flattener *f = context;
+    hl_op **indexed = f->indexed + 2 * (size_t)op->id;
+    bool loads = op->code == HL_TENSOR_LOAD;
+    switch (op->code) {
+    case HL_AT: return flatten_place(f, e, op);
+    case HL_DIM: return flat_view_of(f, e, op->args[0]).shape[op->attr[0]];
+    case HL_STRIDE: return flat_view_of(f, e, op->args[0]).strides[op->attr[0]];
+    case HL_GATHER: return op->attr[1] & HAUL_GATHER_BUFFER ? buffer_gather(f, e, op, indexed[1]) : op;
+    case HL_TENSOR_LOAD:
+    case HL_TENSOR_STORE:
+    case HL_TENSOR_REDUCE:
+        check_box_fits(f, e, op, indexed[!loads], indexed[loads]->args[0]->param);
+        f->unit->signature.maps.items[op->args[loads]->attr[0]].stored |= !loads;
+        return op;
+    case HL_ASSUME_MULTIPLE:
+        demand(f, e, op, is_multiple(e, hl_convert(e, hl_is_signed(op->type) ? HAUL_I64 : HAUL_U64, op->args[0]), op->attr[0]),
+               !op->parent->owner,
+               hl_arena_format(&f->unit->scratch, "%s must be a multiple of %lld", hl_describe(op->args[0]),
+                               (long long)op->attr[0]));
+        return op;
+    default:
+        /* A derived view stays until nothing uses it. */
+        if (op->type == HAUL_VIEW && hl_is_pure(op)) {
+            flat_view v = derive(f, e, op);
+            f->views[op->id] = hl_arena_copy(&f->unit->scratch, &v, 1, sizeof v);
+        }
+        return op;
+    }
+}
+
+static bool needs_run(const hl_op *op, const hl_op *arg) {
+    switch (op->code) {
+    case HL_LOAD: return hl_is_vector(op->type);
+    case HL_STORE: return hl_is_vector(op->args[1]->type);
+    case HL_COPY_ASYNC:
+    case HL_COPY_MASKED:
+    case HL_STORE_ASYNC: return op->attr[0] > 1;
+    case HL_GATHER: return haul_type_size((haul_type)op->attr[0]) > haul_type_size(arg->view->element);
+    case HL_REINTERPRET: return haul_type_size(op->view->element) != haul_type_size(arg->view->element);
+    default:
+        return op->code == HL_BULK_LOAD || op->code == HL_BULK_STORE || op->code == HL_BULK_PREFETCH || op->code == HL_RESHAPE;
+    }
+}
+
+void hl_flatten_views(hl_unit *unit) {
+    uint32_t ops = unit->k->op_count;
+    flattener f = {unit, hl_unit_facts(unit), HL_NEW(&unit->scratch, flat_view *, ops),
+                   HL_NEW(&unit->scratch, hl_op *, 2 * (size_t)ops)};
+    HL_WALK (op, &unit->k->body)
+        for (uint32_t i = 0; i < op->argc && i < 2; i++) {
+            const hl_view *view = op->args[i]->view;
+            f.indexed[2 * (size_t)op->id + i] = op->args[i];
+            if (!view || view->root->code != HL_PARAM || !needs_run(op, op->args[i])) continue;
+            hl_param *param = view->root->param;
+            int64_t *stride = &param->info.strides[view->root->view->run_dim];
+            if (*stride == HAUL_DYNAMIC) param->run_loc = op->loc;
+            *stride = 1;
+        }
+    hl_rewrite(unit->k, visit, &f);
+}

@@ -1,0 +1,36 @@
+/* The parts of the legalizer, which turns flattened accesses and copies into ops of one instruction each. */
+#ifndef HL_PASS_LEGALIZE_H
+#define HL_PASS_LEGALIZE_H
+
+#include "pass/passes.h"
+
+enum { HL_WIDEST_ACCESS = 16 };
+
+typedef struct hl_legalizer {
+    hl_unit *unit;
+    hl_facts facts;
+} hl_legalizer;
+
+/* A place `bytes` further along its run, with the array's panels and swizzle applied. */
+hl_op *hl_physical(hl_legalizer *l, hl_emitter *e, hl_op *place, hl_op *bytes);
+hl_op *hl_physical_at(hl_legalizer *l, hl_emitter *e, hl_op *place, int64_t bytes);
+/* The widest power of two that is at most `limit` and keeps the alignment of a piece at byte `at` of a run, within `remaining`.
+ */
+uint32_t hl_piece_bytes(uint32_t limit, int64_t at, int64_t remaining);
+
+/* Each returns what replaces the op, as an hl_visitor does. */
+hl_op *hl_legalize_copy(hl_legalizer *l, hl_emitter *e, hl_op *op);
+hl_op *hl_legalize_gather(hl_legalizer *l, hl_emitter *e, hl_op *op);
+hl_op *hl_legalize_bulk(hl_legalizer *l, hl_emitter *e, hl_op *op);
+
+/* Code under a condition, whose token is needed after it. */
+typedef struct hl_guard {
+    hl_emitter inside;
+    hl_op *token; /* a variable, or NULL if the condition is always true */
+} hl_guard;
+
+hl_guard hl_open_guard(hl_emitter *e, hl_op *condition);
+/* Returns `token` as it can be used at `e`. */
+hl_op *hl_close_guard(hl_emitter *e, hl_guard *guard, hl_op *token);
+
+#endif

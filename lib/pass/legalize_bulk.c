@@ -1,0 +1,69 @@
+/* Bulk and tensor copies: the rules that need addresses, predicates as branches, and the bytes that a load expects. */
+#include "analysis/lanes.h"
+#include "ir/rules.h"
+#include "pass/legalize.h"
+
+enum { BULK_ALIGNMENT = 16, TENSOR_ALIGNMENT = 128, SWIZZLE_ROWS = 8 };
+
+/* The remainder of an offset that is certainly not a multiple of `unit`; 0 if it is one, or may be. */
+static int64_t certain_remainder(hl_legalizer *l, hl_op *offset, int64_t unit, bool *out_known) {
+    hl_terms terms = hl_terms_of(offset);
+    int64_t remainder = 0;
+    *out_known = true;
+    for (uint32_t i = 0; i < terms.count; i++) {
+        if (hl_is_const(terms.items[i])) remainder += terms.items[i]->attr[0] & (unit - 1);
+        else *out_known &= hl_fact_of(&l->facts, terms.items[i]).zeros >= hl_trailing_zeros((uint64_t)unit);
+    }
+    return *out_known ? remainder % unit : 0;
+}
+
+static void check_address(hl_legalizer *l, const hl_op *op, const hl_op *place, bool is_tensor) {
+    const hl_op *root = place->view->root;
+    bool known, is_shared = place->view->space == HL_SPACE_SHARED;
+    haul_swizzle swizzle = is_shared ? root->array->swizzle : 0;
+    if (swizzle && !is_tensor) HL_WRONG(op, "%s is swizzled, and a bulk copy is not; use a tensor copy", hl_describe(root));
+    int64_t unit = is_tensor ? hl_max(TENSOR_ALIGNMENT, SWIZZLE_ROWS * swizzle) : BULK_ALIGNMENT;
+    int64_t remainder = certain_remainder(l, place->args[1], unit, &known);
+    /* What is left to chance is the parameter's own address, which a launch can check. */
+    if (known && !remainder && root->code == HL_PARAM) root->param->align = (uint32_t)hl_max(root->param->align, unit);
+    if (remainder && (is_shared || (root->code == HL_PARAM && root->param->align >= unit)))
+        HL_WRONG(op, "its place in %s is %lld bytes past a multiple of %lld, and must be at one", hl_describe(root),
+                 (long long)remainder, (long long)unit);
+}
+
+static void add_own_bytes(hl_emitter *e, const hl_op *op, hl_op *bytes) {
+    hl_op *mbarrier = op->args[op->argc - 3];
+    if (op->attr[0] & HAUL_BULK_ARRIVE) HL_EMIT(e, HL_MBAR_ARRIVE, HAUL_U64, mbarrier, bytes);
+    else if (op->attr[0] & HAUL_BULK_EXPECT) HL_EMIT(e, HL_MBAR_EXPECT, HAUL_VOID, mbarrier, bytes);
+}
+
+hl_op *hl_legalize_bulk(hl_legalizer *l, hl_emitter *e, hl_op *op) {
+    bool loads = op->code == HL_BULK_LOAD || op->code == HL_TENSOR_LOAD, prefetches = op->type == HAUL_VOID && !loads;
+    bool is_tensor = op->code != HL_BULK_LOAD && op->code != HL_BULK_STORE && op->code != HL_BULK_PREFETCH;
+    uint32_t places = prefetches ? 1 : 2, predicate = op->argc - 1 - loads;
+    hl_check_op(op); /* operands may have become constant since it was built */
+    const hl_tensor_map *map = NULL;
+    for (uint32_t i = 0; i < places; i++) {
+        if (op->args[i]->code == HL_BOX) map = &l->unit->signature.maps.items[op->args[i]->attr[0]];
+        else check_address(l, op, op->args[i], is_tensor);
+        op->args[i] = hl_physical_at(l, e, op->args[i], 0);
+    }
+    haul_type element = op->args[0]->view->element;
+    hl_op *bytes =
+        map ? hl_int(e->k, HAUL_I32, hl_box_bytes(&map->box, l->unit->k->params.items[map->param]->view->rank, element))
+            : hl_binary_int(e, HL_MUL, hl_convert(e, HAUL_I32, op->args[places]), haul_type_size(element));
+    if (!prefetches && !(op->marks & HL_MARK_PLACED))
+        hl_note(l->unit, op->loc,
+                (haul_note){.kind = HAUL_NOTE_COPY, .engine = is_tensor ? HAUL_ENGINE_TENSOR : HAUL_ENGINE_BULK, .count = 1},
+                "%s: one copy of %s bytes", is_tensor ? "tensor" : "bulk",
+                hl_is_const(bytes) ? hl_describe(bytes) : "a run-time number of");
+
+    hl_guard chosen = hl_open_guard(e, op->args[predicate]);
+    if (loads) add_own_bytes(&chosen.inside, op, bytes);
+    /* A run-time length of zero, as at the end of ragged data, copies nothing. */
+    hl_guard some = hl_open_guard(&chosen.inside, hl_binary_int(&chosen.inside, HL_NE, bytes, 0));
+    hl_op *copy = hl_emit_like(&some.inside, op, op->args);
+    copy->args[predicate] = hl_int(e->k, HAUL_BOOL, 1);
+    copy->attr[0] &= ~(HAUL_BULK_EXPECT | HAUL_BULK_ARRIVE);
+    return op->type == HAUL_TOKEN ? hl_close_guard(e, &chosen, hl_close_guard(&chosen.inside, &some, copy)) : NULL;
+}

@@ -1,0 +1,30 @@
+/* The passes, in the order in which unit.c runs them. Each one's file says what it needs and what it leaves. */
+#ifndef HL_PASS_PASSES_H
+#define HL_PASS_PASSES_H
+
+#include "analysis/facts.h"
+#include "ir/emit.h"
+#include "pass/unit.h"
+
+void hl_form_groups(hl_unit *unit);
+void hl_check_target(hl_unit *unit);
+void hl_await_gathers(hl_unit *unit);
+void hl_lay_out_shared(hl_unit *unit);
+void hl_simplify(hl_unit *unit);
+void hl_flatten_views(hl_unit *unit);
+void hl_legalize(hl_unit *unit);
+void hl_groups_to_tokens(hl_unit *unit);
+void hl_infer_waits(hl_unit *unit);
+void hl_make_signature(hl_unit *unit);
+
+/* Removes ops whose results and effects nothing needs, variables that nothing reads, and empty branches and counted loops. */
+void hl_remove_dead(hl_unit *unit);
+
+static inline hl_facts hl_unit_facts(hl_unit *unit) {
+    return hl_facts_compute(unit->k, unit->target->info.warp_size, &unit->scratch);
+}
+
+/* A variable for the whole kernel that starts as token_none. */
+hl_op *hl_token_variable(haul_kernel *k);
+
+#endif

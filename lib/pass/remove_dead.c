@@ -1,0 +1,47 @@
+#include "pass/passes.h"
+
+typedef struct marker {
+    hl_arena *scratch;
+    bool *live;
+    hl_op_list work;
+} marker;
+
+static void mark(marker *m, hl_op *op) {
+    if (!op || m->live[op->id]) return;
+    m->live[op->id] = true;
+    HL_PUSH(m->scratch, m->work, op);
+}
+
+/* Declarations, assignments and the constructs that must end live only through what needs them. */
+static bool is_root(const hl_op *op) {
+    bool serves = op->code == HL_VAR || op->code == HL_SET || op->code == HL_LOCAL || op->code == HL_IF || op->code == HL_FOR;
+    return !serves && hl_effects(op) & HL_IS_KEPT;
+}
+
+static void sweep(const marker *m, hl_region *region) {
+    for (hl_op *op = region->first, *next; op; op = next) {
+        next = op->next;
+        if (!m->live[op->id]) hl_op_remove(op);
+        else
+            for (uint32_t i = 0; i < hl_region_count(op); i++) sweep(m, &op->regions[i]);
+    }
+}
+
+void hl_remove_dead(hl_unit *unit) {
+    haul_kernel *k = unit->k;
+    marker m = {&unit->scratch, HL_NEW(&unit->scratch, bool, k->op_count), {0}};
+    hl_op **next_set = HL_NEW(m.scratch, hl_op *, k->op_count); /* chains each variable to its assignments */
+    HL_WALK (op, &k->body) {
+        if (is_root(op)) mark(&m, op);
+        if (op->code != HL_SET) continue;
+        next_set[op->id] = next_set[op->args[0]->id];
+        next_set[op->args[0]->id] = op;
+    }
+    while (m.work.count) {
+        hl_op *op = m.work.items[--m.work.count];
+        for (uint32_t i = 0; i < op->argc; i++) mark(&m, op->args[i]);
+        if (op->parent) mark(&m, op->parent->owner);
+        mark(&m, next_set[op->id]);
+    }
+    sweep(&m, &k->body);
+}

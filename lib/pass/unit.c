@@ -1,0 +1,90 @@
+/* The pipeline of passes. */
+#include "ir/rules.h"
+#include "pass/expand_math.h"
+#include "pass/passes.h"
+#include "text/print.h"
+
+static const struct {
+    const char *name;
+    void (*run)(hl_unit *unit);
+} passes[] = {
+    {"form groups", hl_form_groups},
+    {"check target", hl_check_target},
+    {"await gathers", hl_await_gathers},
+    {"lay out shared", hl_lay_out_shared},
+    {"simplify", hl_simplify},
+    {"flatten views", hl_flatten_views},
+    {"simplify", hl_simplify},
+    {"legalize", hl_legalize},
+    {"expand math", hl_expand_math},
+    {"groups to tokens", hl_groups_to_tokens},
+    {"infer waits", hl_infer_waits},
+    {"simplify", hl_simplify},
+    {"make signature", hl_make_signature},
+};
+
+typedef struct job {
+    hl_unit *unit;
+    const haul_kernel *kernel;
+    const char *verifying; /* the pass whose result is being verified */
+} job;
+
+static void run_passes(void *context) {
+    job *j = context;
+    hl_unit *unit = j->unit;
+    hl_kernel_copy(unit->k, j->kernel);
+    for (size_t i = 0; i < HL_COUNT(passes); i++) {
+        passes[i].run(unit);
+        j->verifying = passes[i].name;
+        if (unit->options.flags & HAUL_COMPILE_VERIFY) hl_verify(unit->k, &unit->scratch);
+        j->verifying = NULL;
+        hl_arena_release(&unit->scratch);
+    }
+    for (uint32_t i = 0; unit->options.flags & HAUL_COMPILE_NO_SLOW_PATHS && i < unit->notes.count; i++) {
+        const haul_note *note = &unit->notes.items[i];
+        if (note->slow) hl_throw(&unit->escape, HAUL_ERROR_SLOW_PATH, (hl_loc){note->file, note->line}, "%s", note->message);
+    }
+}
+
+static haul_status blame_pass(const job *j, haul_diag *diag, haul_diag **out_diag) {
+    hl_text text = {0};
+    hl_print_kernel(&text, j->unit->k, 0, j->unit->k->blamed, haul_diag_message(diag));
+    haul_status status = hl_fail(out_diag, HAUL_ERROR_INTERNAL, "the pass '%s' left invalid IR: %s\n%s", j->verifying,
+                                 haul_diag_text(diag), text.failed || !text.data ? "" : text.data);
+    hl_text_release(&text);
+    haul_diag_destroy(diag);
+    return status;
+}
+
+haul_status hl_unit_run(hl_unit *unit, const haul_kernel *kernel, const hl_target *target, const haul_compile_options *options,
+                        haul_diag **out_diag) {
+    *unit =
+        (hl_unit){.k = hl_kernel_create(&unit->escape), .target = target, .options = *options, .scratch.escape = &unit->escape};
+    if (!unit->k) return hl_fail_memory(out_diag);
+    job j = {unit, kernel, NULL};
+    haul_diag *diag = NULL;
+    haul_status status = hl_try(&unit->escape, run_passes, &j, &diag);
+    hl_arena_release(&unit->scratch);
+    if (status == HAUL_OK) return HAUL_OK;
+    return j.verifying && status == HAUL_ERROR_KERNEL ? blame_pass(&j, diag, out_diag) : hl_diag_deliver(diag, out_diag);
+}
+
+void hl_unit_release(hl_unit *unit) {
+    haul_kernel_destroy(unit->k);
+    unit->k = NULL;
+}
+
+void hl_note(hl_unit *unit, hl_loc loc, haul_note note, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    note.message = hl_arena_vformat(&unit->k->arena, format, arguments);
+    va_end(arguments);
+    note.file = loc.file;
+    note.line = loc.line;
+    HL_PUSH(&unit->k->arena, unit->notes, note);
+}
+
+hl_op *hl_token_variable(haul_kernel *k) {
+    hl_emitter top = {k, &k->body, k->body.first, k->loc};
+    return hl_var(&top, hl_token_none(k));
+}
