@@ -66,8 +66,7 @@ bool hl_find_type(const char *name, haul_type *out_type) {
 
 hl_value hl_look_up(hl_evaluator *ev, const hl_node *name) {
     const char *text = name->name->text;
-    const hl_value *value = hl_find(ev, name->name);
-    if (value) return *value;
+    if (name->name->meaning) return *hl_find(ev, name->name);
     haul_type type;
     if (hl_find_type(text, &type)) return (hl_value){HL_VALUE_TYPE, .type = type};
 

@@ -159,11 +159,11 @@ START_TEST(constants_attributes_and_operands) {
 END_TEST
 
 static void nest(int depth) {
-    while (depth--) (haul_loop)(b);
+    while (depth--) haul_loop(b);
 }
 
 static void add_params(int count) {
-    for (int i = 0; i < count; i++) (haul_param)(b, letters((size_t)i + 1), HAUL_I32);
+    for (int i = 0; i < count; i++) haul_param(b, letters((size_t)i + 1), HAUL_I32);
 }
 
 START_TEST(limits) {

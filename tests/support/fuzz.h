@@ -15,7 +15,7 @@ static inline uint64_t fuzz_rounds(uint64_t usual) { return fuzz_setting("HAUL_F
 /* Round n begins from this plus n, so one round can be run again alone. */
 static inline uint64_t fuzz_seed(void) { return fuzz_setting("HAUL_FUZZ_SEED", 0); }
 
-static inline uint32_t random_below(uint64_t *state, size_t limit) { return (uint32_t)(next_random(state) % limit); }
+static inline uint32_t random_below(uint64_t *state, size_t limit) { return limit ? (uint32_t)(next_random(state) % limit) : 0; }
 #define RANDOM_OF(state, array) ((array)[random_below(state, sizeof(array) / sizeof((array)[0]))])
 
 #endif

@@ -96,7 +96,8 @@ static bool same_leaves(comparison *c, const hl_op_list *a, const hl_op_list *b)
     for (uint32_t i = 0, j = 0; i < a->count; i++) {
         if (a->items[i]->parent) continue;
         j += b->items[j]->parent != NULL;
-        if (j == b->count || !same_op(c, a->items[i], b->items[j++])) return false;
+        if (j == b->count || !same_op(c, a->items[i], b->items[j])) return false;
+        j++;
     }
     return true;
 }

@@ -42,6 +42,7 @@ static const char *const meanings[][2] = {
     {"p = false && nothing; p = true && p", "p = false; p = p"},
 
     {"static for i in 5..0 step -2 { v = i }", "v = 5; v = 3; v = 1"},
+    {"static for i in 1u8..2i64 { v = i }", "v = 1"},
     {"static for i in 0..0 { nothing() }; v = 1", "v = 1"},
     {"static for i in 9223372036854775806..9223372036854775807 step 5 { v = 1 }", "v = 1"},
     {"static for i in 0..1 { loop { break } }", "loop {; break; }"},

@@ -5,6 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* These two are called at positions that the tests choose. */
+#undef haul_assert
+#undef haul_barrier
+
 /* Finishes the kernel, checks its round trip, and returns its text. */
 static char *finish(haul_builder *b, uint32_t flags) {
     haul_kernel *kernel;
@@ -36,7 +40,7 @@ END_TEST
 
 /* Every pattern of the top twelve bits, which hold the sign and the exponent, over low bits that are clear, set or random. */
 static uint64_t bits_of(uint32_t index, uint32_t width) {
-    if (width == 8) return index;
+    if (width < 16 || width > 64) return index;
     uint64_t seed = index, low[] = {0, 1, ~(uint64_t)0, next_random(&seed)};
     return (uint64_t)(index / 4) << (width - 12) | low[index % 4] >> (index % 4 == 1 ? 0 : 76 - width);
 }
@@ -133,7 +137,8 @@ START_TEST(strings_keep_every_byte) {
     char string[256 + 8] = "日本";
     for (int i = 1; i < 256; i++) string[5 + i] = (char)i;
     haul_builder *b = haul_builder_create("k");
-    (haul_assert)(haul_builder_locate(b, string, UINT32_MAX), (haul_elect)(b), string);
+    haul_value *condition = haul_elect(b);
+    haul_assert(haul_builder_locate(b, string, UINT32_MAX), condition, string);
     char *text = finish(b, HAUL_PRINT_LOCATIONS);
     ASSERT_CONTAINS(text, "\"日本\\x01\\x02");
     ASSERT_CONTAINS(text, "\\xfe\\xff\":4294967295");
@@ -143,7 +148,7 @@ END_TEST
 
 START_TEST(a_kernel_with_no_positions_gains_none) {
     haul_builder *b = haul_builder_create("k");
-    (haul_barrier)(b);
+    haul_barrier(b);
     char *text = finish(b, HAUL_PRINT_LOCATIONS);
     ck_assert_str_eq(text, "haul 1\n\nkernel k() @ \"\":0 {\n    block 128\n    barrier() @ \"\":0\n}\n");
     haul_text_destroy(text);
