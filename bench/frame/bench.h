@@ -1,7 +1,7 @@
 /* The frame of the benchmarks. Each bench/NAME.c is linked into haul-bench, and needs nothing but a BENCHMARK:
  *
  *     BENCHMARK(name) {
- *         bench_side sides[] = {{"haul", time_haul, &context}, {"peer", time_peer, &context}};
+ *         bench_side sides[] = {{"haul", time_haul, &context, 0}, {"peer", time_peer, &context, 0}};
  *         bench_interleave(sides, 2, 15);
  *         bench_compare("name.vs_peer", &sides[0], &sides[1]);
  *     }
@@ -24,7 +24,19 @@ void bench_enrol(const char *name, void (*run)(void));
 /* Under --smoke, which the tests use, nothing is recorded: run every path, on the smallest sizes. */
 bool bench_is_smoke(void);
 
-/* Prints a row of the table and puts its figure in bench.json. The rest says what the figure came from. */
+/* Makes `name` a string that holds a file of bench/. */
+#define BENCH_EMBED(name, path)                                                                                  \
+    __asm__(".pushsection .rodata\n" #name ": .incbin \"" BENCH_SOURCE_DIR "/" path "\"\n.byte 0\n.popsection"); \
+    extern const char name[] __attribute__((visibility("hidden")))
+
+typedef struct bench_name {
+    char text[96];
+} bench_name;
+
+BENCH_FORMAT(1) bench_name bench_name_of(const char *format, ...);
+
+/* Prints a row of the table and puts its figure in bench.json. The rest says what the figure came from. A figure whose name
+ * begins "gpu." is dropped unless the GPU is real. */
 BENCH_FORMAT(3) void bench_record(const char *name, double figure, const char *format, ...);
 /* Prints a row that says why a figure is missing. */
 BENCH_FORMAT(2) void bench_unmeasured(const char *name, const char *format, ...);
@@ -54,5 +66,25 @@ typedef struct bench_side {
 void bench_interleave(bench_side *sides, int count, int rounds);
 /* Records the peer's time divided by haul's. */
 void bench_compare(const char *name, const bench_side *haul, const bench_side *peer);
+
+/* The first GPU, or NULL if there is none. It may be a simulator, on which a benchmark should still run, at its smallest size. */
+haul_device *bench_open_gpu(void);
+bool bench_gpu_is_real(void);
+
+/* A reference kernel that is ready to launch, on random data. */
+typedef struct bench_kernel {
+    haul_device *device;
+    haul_function *function;
+    haul_launch *launch;
+    void *addresses[REF_MAX_ARGUMENTS];
+    size_t bytes[REF_MAX_ARGUMENTS];
+} bench_kernel;
+
+/* Runs it once first, and fails if the result is wrong. */
+bench_kernel bench_kernel_load(haul_device *device, const ref_problem *problem);
+void bench_kernel_release(bench_kernel *loaded);
+
+/* The seconds that the device spends on what `queue` puts on the default stream, by events around several calls. */
+double bench_device_time(haul_device *device, void (*queue)(void *context), void *context);
 
 #endif

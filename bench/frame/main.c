@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { MAX_BENCHMARKS = 64, MAX_FIGURES = 1024, MAX_NAME = 96, NAME_COLUMNS = 48 };
+enum { MAX_BENCHMARKS = 64, MAX_FIGURES = 1024, MAX_NAME = sizeof(bench_name), NAME_COLUMNS = 48 };
 
 typedef struct benchmark {
     const char *name;
@@ -41,6 +41,15 @@ void bench_enrol(const char *name, void (*run)(void)) {
 
 bool bench_is_smoke(void) { return smoke; }
 
+bench_name bench_name_of(const char *format, ...) {
+    bench_name name;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(name.text, sizeof name.text, format, arguments);
+    va_end(arguments);
+    return name;
+}
+
 static void print_row(const char *name, const char *figure, const char *format, va_list arguments) {
     printf("%-*s %12s  ", NAME_COLUMNS, name, figure);
     vprintf(format, arguments);
@@ -49,8 +58,9 @@ static void print_row(const char *name, const char *figure, const char *format, 
 }
 
 void bench_record(const char *name, double figure, const char *format, ...) {
-    if (smoke) {
-        bench_unmeasured(name, "it ran, but a smoke run records nothing");
+    bool is_simulated = strncmp(name, "gpu.", strlen("gpu.")) == 0 && !bench_gpu_is_real();
+    if (smoke || is_simulated) {
+        bench_unmeasured(name, "it ran, but %s", is_simulated ? "not on hardware" : "a smoke run records nothing");
         return;
     }
     if (!isfinite(figure)) bench_fail("%s came out as %g", name, figure);

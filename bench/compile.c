@@ -1,0 +1,107 @@
+/* Compile latency beside NVRTC, in one process, and the length of the main loop that each gives. */
+#include "frame/toolkit.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+BENCH_EMBED(stream_source, "peers/stream.cu");
+
+enum { ROUNDS = 31, MAX_DEFINE = 64 };
+
+typedef struct match {
+    const char *kernel, *target;
+    const char *source; /* the same kernel in CUDA C, which gets each setting as a macro in capitals */
+    const char *marker; /* the SASS instruction that the main loop has once a trip */
+} match;
+
+static const match matches[] = {{"stream", "sm_80", stream_source, "LDGSTS"}};
+
+typedef struct contender {
+    const match *match;
+    blob (*compile)(const struct contender *self);
+    bool to_cubin;
+    const char *option; /* of NVRTC's, or NULL */
+} contender;
+
+/* From the first builder call to the last destroy. */
+static blob with_haul(const contender *self) {
+    ref_problem problem = ref_problem_usual(ref_kernel_find(self->match->kernel));
+    haul_program *program = NULL;
+    const char *ptx = NULL;
+    BENCH_OK(ref_compile(&problem, self->match->target, NULL, &program, &diag));
+    BENCH_OK(haul_program_output(program, HAUL_OUTPUT_ASM, &ptx, NULL, &diag));
+    blob result = self->to_cubin ? jitlink_assemble(ptx, self->match->target) : (blob){strdup(ptx), strlen(ptx)};
+    haul_program_destroy(program);
+    return result;
+}
+
+static blob with_nvrtc(const contender *self) {
+    char defines[REF_MAX_SETTINGS][MAX_DEFINE];
+    const char *options[REF_MAX_SETTINGS + 2] = {0};
+    const ref_setting *settings = ref_kernel_find(self->match->kernel)->settings;
+    int count = 0;
+    for (; settings[count].name; count++) {
+        snprintf(defines[count], MAX_DEFINE, "-D%s=%" PRId64, settings[count].name, settings[count].usual);
+        for (char *letter = defines[count]; *letter; letter++) *letter = (char)toupper((unsigned char)*letter);
+        options[count] = defines[count];
+    }
+    options[count] = self->option;
+    return nvrtc_compile(self->match->source, self->match->target, options, self->to_cubin);
+}
+
+static double time_compile(void *context) {
+    const contender *self = context;
+    double start = bench_thread_time();
+    free(self->compile(self).data);
+    return bench_thread_time() - start;
+}
+
+static bench_name figure(const match *m, const char *what) {
+    return bench_name_of("compile.%s.%s.%s", m->kernel, m->target, what);
+}
+
+static void race_to_ptx(const match *m) {
+    contender haul = {m, with_haul, false, NULL}, nvrtc = {m, with_nvrtc, false, NULL},
+              minimal = {m, with_nvrtc, false, "-minimal"};
+    bench_side sides[] = {
+        {"haul", time_compile, &haul, 0}, {"NVRTC", time_compile, &nvrtc, 0}, {"NVRTC -minimal", time_compile, &minimal, 0}};
+    bench_interleave(sides, COUNT_OF(sides), ROUNDS);
+    bench_compare(figure(m, "asm_vs_nvrtc").text, &sides[0], &sides[1]);
+    bench_compare(figure(m, "asm_vs_nvrtc_minimal").text, &sides[0], &sides[2]);
+}
+
+static double loop_length(const contender *self) {
+    blob cubin = self->compile(self);
+    double length = sass_loop_length(cubin, self->match->marker);
+    free(cubin.data);
+    return length;
+}
+
+static void race_to_cubin(const match *m) {
+    contender haul = {m, with_haul, true, NULL}, nvrtc = {m, with_nvrtc, true, NULL};
+    bench_side sides[] = {{"haul + nvJitLink", time_compile, &haul, 0}, {"NVRTC", time_compile, &nvrtc, 0}};
+    bench_interleave(sides, COUNT_OF(sides), ROUNDS);
+    bench_compare(figure(m, "binary_vs_nvrtc").text, &sides[0], &sides[1]);
+
+    contender unrolled = {m, with_nvrtc, true, "-DFREE_TO_UNROLL"};
+    bench_name name = figure(m, "loop_vs_nvrtc");
+    double ours = loop_length(&haul), as_written = loop_length(&nvrtc), left_free = loop_length(&unrolled);
+    if (ours < 0) bench_unmeasured(name.text, "nvdisasm is not on PATH or in the CUDA toolkit");
+    else
+        bench_record(name.text, fmin(as_written, left_free) / ours,
+                     "SASS instructions a trip: haul %.4g, NVRTC %.4g, or %.4g if it may unroll", ours, as_written, left_free);
+}
+
+BENCHMARK(compile) {
+    bool has_nvrtc = nvrtc_open(), has_jitlink = jitlink_open();
+    for (const match *m = matches; m < matches + COUNT_OF(matches); m++) {
+        if (has_nvrtc) race_to_ptx(m);
+        else bench_unmeasured(figure(m, "asm_vs_nvrtc").text, "libnvrtc was not found; set CUDA_HOME");
+        if (has_nvrtc && has_jitlink) race_to_cubin(m);
+        else bench_unmeasured(figure(m, "binary_vs_nvrtc").text, "it needs libnvrtc and libnvJitLink, as does the loop's length");
+    }
+}

@@ -1,0 +1,85 @@
+/* The GPU that the benchmarks use, and whether it is real. */
+#include "frame/bench.h"
+
+#include <glob.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+static bool is_real;
+
+static bool has_open(const char *prefix) {
+    glob_t descriptors = {0};
+    bool found = false;
+    glob("/proc/self/fd/*", 0, NULL, &descriptors);
+    for (size_t i = 0; i < descriptors.gl_pathc && !found; i++) {
+        char path[PATH_MAX] = "";
+        found = readlink(descriptors.gl_pathv[i], path, sizeof path - 1) > 0 && strncmp(path, prefix, strlen(prefix)) == 0;
+    }
+    globfree(&descriptors);
+    return found;
+}
+
+haul_device *bench_open_gpu(void) {
+    haul_device *device = NULL;
+    BENCH_OK(haul_device_open(NULL, &device, &diag));
+    const haul_device_info *info = haul_device_get_info(device);
+    if (info->backend == HAUL_BACKEND_CPU) {
+        haul_device_destroy(device);
+        return NULL;
+    }
+    /* A driver reaches hardware only through the kernel's device files, which a simulator has no cause to open. WSL has one for
+     * both vendors. */
+    is_real = has_open(info->backend == HAUL_BACKEND_CUDA ? "/dev/nvidia" : "/dev/kfd") || has_open("/dev/dxg");
+    printf("On %s, %s (%s)%s\n", info->id, info->name, info->target, is_real ? ":" : ", which is not hardware:");
+    return device;
+}
+
+bool bench_gpu_is_real(void) { return is_real; }
+
+bench_kernel bench_kernel_load(haul_device *device, const ref_problem *problem) {
+    bench_kernel loaded = {.device = device};
+    haul_program *program = NULL;
+    BENCH_OK(ref_compile(problem, haul_device_get_info(device)->target, NULL, &program, &diag));
+    BENCH_OK(haul_function_load(device, program, &loaded.function, &diag));
+    BENCH_OK(haul_launch_create(loaded.function, &loaded.launch, &diag));
+    haul_program_destroy(program);
+
+    ref_data data;
+    char message[REF_MESSAGE_SIZE];
+    if (!ref_data_create(&data, problem, 0)) bench_fail("the host has no memory for the arrays of %s", problem->kernel->name);
+    BENCH_OK(ref_run(&data, device, loaded.launch, &diag));
+    if (!ref_data_check(&data, message)) bench_fail("%s: %s", problem->kernel->name, message);
+    for (uint32_t i = 0; i < ref_argument_count(problem->kernel); i++) {
+        loaded.bytes[i] = data.bytes[i];
+        BENCH_OK(haul_memory_allocate(device, data.bytes[i], &loaded.addresses[i], &diag));
+        BENCH_OK(haul_memory_upload(device, loaded.addresses[i], data.arrays[i], data.bytes[i], NULL, &diag));
+    }
+    ref_bind(problem, loaded.launch, loaded.addresses);
+    ref_data_release(&data);
+    return loaded;
+}
+
+void bench_kernel_release(bench_kernel *loaded) {
+    for (int i = 0; i < REF_MAX_ARGUMENTS; i++) BENCH_OK(haul_memory_free(loaded->device, loaded->addresses[i], &diag));
+    haul_launch_destroy(loaded->launch);
+    haul_function_destroy(loaded->function);
+}
+
+double bench_device_time(haul_device *device, void (*queue)(void *context), void *context) {
+    enum { REPEATS = 4 };
+    haul_event *start = NULL, *end = NULL;
+    double milliseconds = 0;
+    BENCH_OK(haul_event_create(device, &start, &diag));
+    BENCH_OK(haul_event_create(device, &end, &diag));
+    /* The device is already busy at the first event, so the host's latency is not counted. */
+    queue(context);
+    BENCH_OK(haul_event_record(start, NULL, &diag));
+    for (int i = 0; i < REPEATS; i++) queue(context);
+    BENCH_OK(haul_event_record(end, NULL, &diag));
+    BENCH_OK(haul_event_elapsed_ms(start, end, &milliseconds, &diag));
+    haul_event_destroy(start);
+    haul_event_destroy(end);
+    return 1e-3 * milliseconds / REPEATS;
+}

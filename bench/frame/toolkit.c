@@ -1,0 +1,144 @@
+#include "frame/toolkit.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { OLDEST_CUDA = 12, NEWEST_CUDA = 14, MAX_OPTIONS = 32, JITLINK_INPUT_PTX = 2, MAX_LABELS = 4096 };
+
+static const char *toolkit_home(void) {
+    const char *home = getenv("CUDA_HOME");
+    return home ? home : "/usr/local/cuda";
+}
+
+static void *open_library(const char *name) {
+    void *library = NULL;
+    for (int version = NEWEST_CUDA; version >= OLDEST_CUDA && !library; version--) {
+        char path[PATH_MAX];
+        snprintf(path, sizeof path, "%s/lib64/lib%s.so.%d", toolkit_home(), name, version);
+        library = dlopen(strrchr(path, '/') + 1, RTLD_NOW);
+        if (!library) library = dlopen(path, RTLD_NOW);
+    }
+    return library;
+}
+
+#define FIND(table, library, prefix, name) ((table).name = (__typeof__((table).name))dlsym(library, prefix #name))
+
+static struct {
+    int (*CreateProgram)(void **program, const char *source, const char *name, int headers, const void *, const void *);
+    int (*CompileProgram)(void *program, int count, const char *const *options);
+    int (*GetProgramLogSize)(void *program, size_t *size), (*GetProgramLog)(void *program, char *log);
+    int (*GetPTXSize)(void *program, size_t *size), (*GetPTX)(void *program, char *ptx);
+    int (*GetCUBINSize)(void *program, size_t *size), (*GetCUBIN)(void *program, char *cubin);
+    int (*DestroyProgram)(void **program);
+} nvrtc;
+
+static struct {
+    int (*Create)(void **linker, uint32_t count, const char *const *options);
+    int (*AddData)(void *linker, int kind, const void *data, size_t size, const char *name);
+    int (*Complete)(void *linker);
+    int (*GetErrorLogSize)(void *linker, size_t *size), (*GetErrorLog)(void *linker, char *log);
+    int (*GetLinkedCubinSize)(void *linker, size_t *size), (*GetLinkedCubin)(void *linker, char *cubin);
+    int (*Destroy)(void **linker);
+} jitlink;
+
+bool nvrtc_open(void) {
+    void *library = open_library("nvrtc");
+#define HAS(name) FIND(nvrtc, library, "nvrtc", name)
+    return library && HAS(CreateProgram) && HAS(CompileProgram) && HAS(GetProgramLogSize) && HAS(GetProgramLog) &&
+           HAS(GetPTXSize) && HAS(GetPTX) && HAS(GetCUBINSize) && HAS(GetCUBIN) && HAS(DestroyProgram);
+#undef HAS
+}
+
+bool jitlink_open(void) {
+    void *library = open_library("nvJitLink");
+#define HAS(name) FIND(jitlink, library, "nvJitLink", name)
+    return library && HAS(Create) && HAS(AddData) && HAS(Complete) && HAS(GetErrorLogSize) && HAS(GetErrorLog) &&
+           HAS(GetLinkedCubinSize) && HAS(GetLinkedCubin) && HAS(Destroy);
+#undef HAS
+}
+
+static blob fetch(void *handle, int (*get_size)(void *, size_t *), int (*get)(void *, char *)) {
+    blob result = {0};
+    if (get_size(handle, &result.size) == 0) result.data = calloc(result.size + 1, 1);
+    if (!result.data || get(handle, result.data) != 0) bench_fail("NVIDIA's compiler gave no output");
+    return result;
+}
+
+/* Releases before CUDA 12.9 do not know the option -no-cache, but all of them honour this. */
+static void disable_caches(void) { setenv("CUDA_CACHE_DISABLE", "1", 1); }
+
+blob nvrtc_compile(const char *source, const char *target, const char *const *options, bool to_cubin) {
+    char arch[32];
+    snprintf(arch, sizeof arch, "-arch=%s%s", to_cubin ? "sm" : "compute", strchr(target, '_'));
+    const char *all[MAX_OPTIONS] = {arch};
+    int count = 1;
+    while (*options && count < MAX_OPTIONS) all[count++] = *options++;
+    disable_caches();
+
+    void *program = NULL;
+    if (nvrtc.CreateProgram(&program, source, "peer.cu", 0, NULL, NULL) != 0) bench_fail("NVRTC cannot create a program");
+    if (nvrtc.CompileProgram(program, count, all) != 0)
+        bench_fail("NVRTC: %s", fetch(program, nvrtc.GetProgramLogSize, nvrtc.GetProgramLog).data);
+    blob result = to_cubin ? fetch(program, nvrtc.GetCUBINSize, nvrtc.GetCUBIN) : fetch(program, nvrtc.GetPTXSize, nvrtc.GetPTX);
+    nvrtc.DestroyProgram(&program);
+    return result;
+}
+
+blob jitlink_assemble(const char *ptx, const char *target) {
+    char arch[32];
+    snprintf(arch, sizeof arch, "-arch=%s", target);
+    disable_caches();
+    void *linker = NULL;
+    if (jitlink.Create(&linker, 1, (const char *[]){arch}) != 0) bench_fail("nvJitLink refuses %s", arch);
+    if (jitlink.AddData(linker, JITLINK_INPUT_PTX, ptx, strlen(ptx) + 1, "haul") != 0 || jitlink.Complete(linker) != 0)
+        bench_fail("nvJitLink: %s", fetch(linker, jitlink.GetErrorLogSize, jitlink.GetErrorLog).data);
+    blob result = fetch(linker, jitlink.GetLinkedCubinSize, jitlink.GetLinkedCubin);
+    jitlink.Destroy(&linker);
+    return result;
+}
+
+/* How much of the listing lies before a line. */
+typedef struct position {
+    int instructions, markers;
+} position;
+
+/* An instruction's line begins with its address in a comment, and a branch to a label that has been seen closes a loop. */
+static double measure_listing(FILE *listing, const char *marker) {
+    static const char label_prefix[] = ".L_x_";
+    position labels[MAX_LABELS] = {0}, here = {0};
+    double length = 0;
+    char line[512];
+    while (fgets(line, sizeof line, listing)) {
+        const char *label = strstr(line, label_prefix);
+        size_t number = label ? strtoul(label + strlen(label_prefix), NULL, 10) : MAX_LABELS;
+        here.instructions += strncmp(line + strspn(line, " \t"), "/*", 2) == 0;
+        here.markers += strstr(line, marker) != NULL;
+        if (length > 0 || number >= MAX_LABELS) continue;
+        const position start = labels[number];
+        if (label == line) labels[number] = here;
+        else if (strstr(line, " BRA") && start.instructions && here.markers > start.markers)
+            length = (double)(here.instructions - start.instructions) / (here.markers - start.markers);
+    }
+    return length;
+}
+
+double sass_loop_length(blob cubin, const char *marker) {
+    enum { NOT_FOUND = 127 };
+    int file = memfd_create("cubin", 0);
+    if (file < 0 || write(file, cubin.data, cubin.size) != (ssize_t)cubin.size) bench_fail("cannot hand the cubin to nvdisasm");
+    char command[256];
+    snprintf(command, sizeof command, "PATH=\"$PATH:${CUDA_HOME:-/usr/local/cuda}/bin\" nvdisasm -c -ndf /dev/fd/%d 2>&1", file);
+    FILE *listing = popen(command, "r");
+    if (!listing) bench_fail("cannot start nvdisasm");
+    double length = measure_listing(listing, marker);
+    int status = pclose(listing);
+    close(file);
+    if (WIFEXITED(status) && WEXITSTATUS(status) == NOT_FOUND) return -1;
+    if (length == 0) bench_fail("nvdisasm shows no loop with %s in it", marker);
+    return length;
+}

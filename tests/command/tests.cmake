@@ -1,0 +1,2 @@
+add_dependencies(command_helpers haul-command)
+set_tests_properties(command_streams PROPERTIES LABELS device)

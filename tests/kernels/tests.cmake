@@ -1,0 +1,1 @@
+set_tests_properties(kernels_results PROPERTIES LABELS device)

@@ -1,0 +1,140 @@
+#include "console.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static bool fails_in_json;
+
+void fail_in_json(void) { fails_in_json = true; }
+
+void fail(exit_status status, const char *format, ...) {
+    char *text = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    const char *message = vasprintf(&text, format, arguments) < 0 ? "out of memory" : text;
+    va_end(arguments);
+    fflush(stdout);
+    print_in(RED, stderr, "haul: error: ");
+    fprintf(stderr, "%s\n", message);
+    if (fails_in_json) {
+        json_open(NULL, '{');
+        json_int("exit_status", status);
+        json_string("error", message);
+        json_close('}');
+    }
+    exit((int)status);
+}
+
+exit_status exit_status_of(haul_status status) {
+    switch (status) {
+    case HAUL_OK: return EXIT_GOOD;
+    case HAUL_ERROR_ARGUMENT: return EXIT_USAGE;
+    case HAUL_ERROR_UNSUPPORTED:
+    case HAUL_ERROR_DOES_NOT_FIT:
+    case HAUL_ERROR_NO_DEVICE:
+    case HAUL_ERROR_DRIVER:
+    case HAUL_ERROR_MEMORY: return EXIT_UNABLE;
+    default: return EXIT_REJECTED;
+    }
+}
+
+void *allocate(size_t count, size_t size) {
+    void *memory = calloc(count ? count : 1, size);
+    if (!memory) fail(EXIT_UNABLE, "the host has no memory for %zu elements of %zu bytes", count, size);
+    return memory;
+}
+
+void print_in(colour shade, FILE *to, const char *format, ...) {
+    const char *refusal = getenv("NO_COLOR"), *terminal = getenv("TERM");
+    bool coloured = isatty(fileno(to)) && !(refusal && *refusal) && !(terminal && strcmp(terminal, "dumb") == 0);
+    if (coloured) fprintf(to, "\033[1;%dm", (int)shade);
+    va_list arguments;
+    va_start(arguments, format);
+    vfprintf(to, format, arguments);
+    va_end(arguments);
+    if (coloured) fputs("\033[0m", to);
+}
+
+static struct {
+    int depth;
+    bool needs_comma;
+} json;
+
+/* The bytes of the UTF-8 character at `text`, or 0 if there is none: a file's name may be in any encoding, and JSON may not. */
+static int character_length(const unsigned char *text) {
+    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    if (*text < 0x80) return 1;
+    int length = __builtin_clz(~((uint32_t)*text << 24));
+    if (length < 2 || length > 4) return 0;
+    uint32_t code = *text & 0x7f >> length;
+    for (int i = 1; i < length; i++) {
+        if (text[i] >> 6 != 2) return 0;
+        code = code << 6 | (text[i] & 0x3f);
+    }
+    bool is_surrogate = code >= 0xd800 && code < 0xe000;
+    return code >= least[length] && code <= 0x10ffff && !is_surrogate ? length : 0;
+}
+
+static void quote(const char *text) {
+    putchar('"');
+    for (const unsigned char *at = (const unsigned char *)text; *at;) {
+        int length = character_length(at);
+        if (length == 0) fputs("\\ufffd", stdout);
+        else if (*at == '"' || *at == '\\') printf("\\%c", *at);
+        else if (*at == '\n') fputs("\\n", stdout);
+        else if (*at < ' ') printf("\\u%04x", *at);
+        else fwrite(at, 1, (size_t)length, stdout);
+        at += length ? length : 1;
+    }
+    putchar('"');
+}
+
+static void begin_value(const char *key) {
+    if (json.needs_comma) fputs(", ", stdout);
+    json.needs_comma = true;
+    if (!key) return;
+    quote(key);
+    fputs(": ", stdout);
+}
+
+void json_open(const char *key, char bracket) {
+    begin_value(key);
+    putchar(bracket);
+    json.depth++;
+    json.needs_comma = false;
+}
+
+void json_close(char bracket) {
+    putchar(bracket);
+    json.needs_comma = --json.depth > 0;
+    if (!json.depth) putchar('\n');
+}
+
+void json_string(const char *key, const char *value) {
+    begin_value(key);
+    quote(value);
+}
+
+void json_int(const char *key, int64_t value) {
+    begin_value(key);
+    printf("%" PRId64, value);
+}
+
+void json_double(const char *key, double value) {
+    begin_value(key);
+    printf("%.6g", value);
+}
+
+void json_bool(const char *key, bool value) {
+    begin_value(key);
+    fputs(value ? "true" : "false", stdout);
+}
+
+void json_triple(const char *key, const uint32_t *values) {
+    json_open(key, '[');
+    for (int axis = 0; axis < 3; axis++) json_int(NULL, values[axis]);
+    json_close(']');
+}

@@ -1,0 +1,230 @@
+/* One table of options, from which both the parser and each verb's help come. */
+#include "request.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef enum option_id {
+    TARGET,
+    EMIT,
+    OUTPUT,
+    DEVICE,
+    DEFINE,
+    IN,
+    OUT,
+    SHAPE,
+    ARG,
+    GRID,
+    CLUSTER,
+    SEED,
+    OPT,
+    STRICT,
+    LINE_INFO,
+    MBARRIER_TIMEOUT,
+    NO_CHECK,
+    IGNORE,
+    EARLY_COPIES,
+    STEP_LIMIT,
+    TRACE,
+    TRACE_BLOCK,
+    BANK_CONFLICTS,
+    JSON,
+    HELP
+} option_id;
+
+enum { BUILDS = VERB_COMPILE | VERB_RUN, EVERY_VERB = 0xff, CPU_ONLY = 0x100, HELP_COLUMNS = 26 };
+
+typedef struct option {
+    const char *name, *alias;
+    const char *value; /* NULL for a switch */
+    unsigned verbs;    /* and CPU_ONLY */
+    const char *help;
+} option;
+
+static const option options[] = {
+    [TARGET] = {"--target", NULL, "T", VERB_COMPILE, "the chip, such as sm_90 or gfx942; required"},
+    [EMIT] = {"--emit", NULL, "FORM", VERB_COMPILE, "ir, lowered, llvm, asm (the default), binary or report"},
+    [OUTPUT] = {"--output", "-o", "F", VERB_COMPILE, "write to a file, not to standard output"},
+    [DEVICE] = {"--device", NULL, "D", VERB_RUN, "cpu, cpu:T, cuda, cuda:N, hip or hip:N; by default the best present"},
+    [DEFINE] = {"--define", "-D", "name=value", BUILDS, "a reference kernel's setting, or a .haul file's const"},
+    [IN] = {"--in", NULL, "name=F.npy", VERB_RUN, "take an argument from a file"},
+    [OUT] = {"--out", NULL, "name=F.npy", VERB_RUN, "save a view after a good run"},
+    [SHAPE] = {"--shape", NULL, "name=AxB", VERB_RUN, "the shape of a .haul kernel's view that has no --in"},
+    [ARG] = {"--arg", NULL, "name=value", VERB_RUN, "a scalar parameter"},
+    [GRID] = {"--grid", NULL, "XxYxZ", VERB_RUN, "the blocks to launch, in place of the kernel's own grid"},
+    [CLUSTER] = {"--cluster", NULL, "XxYxZ", VERB_RUN, "the blocks in a cluster, for a kernel that does not say"},
+    [SEED] = {"--seed", NULL, "N", VERB_RUN, "of random data, and of the CPU device's order: 0 forward, 1 reverse"},
+    [OPT] = {"--opt", NULL, "LEVEL", BUILDS, "default, none, or full for LLVM's O3"},
+    [STRICT] = {"--strict", NULL, NULL, BUILDS, "reject a kernel that takes a slow path"},
+    [LINE_INFO] = {"--line-info", NULL, NULL, BUILDS, "put source lines in the code, for profilers and debuggers"},
+    [MBARRIER_TIMEOUT] = {"--mbarrier-timeout", NULL, "MS", BUILDS,
+                          "make an mbarrier wait this long an error that names its line"},
+    [NO_CHECK] = {"--no-check", NULL, NULL, VERB_RUN, "look for no races, and use every core"},
+    [IGNORE] = {"--ignore", NULL, "KIND", VERB_RUN, "turn one kind of finding off, such as uninitialized"},
+    [EARLY_COPIES] = {"--early-copies", NULL, NULL, VERB_RUN | CPU_ONLY, "land copies at issue, not as late as the waits allow"},
+    [STEP_LIMIT] = {"--step-limit", NULL, "N", VERB_RUN | CPU_ONLY, "the loop trips that a block may make, over all its threads"},
+    [TRACE] = {"--trace", NULL, "F.json", VERB_RUN | CPU_ONLY, "write one block's copies, waits and barriers, for Perfetto"},
+    [TRACE_BLOCK] = {"--trace-block", NULL, "N", VERB_RUN | CPU_ONLY, "the block to trace; 0 by default"},
+    [BANK_CONFLICTS] = {"--bank-conflicts", NULL, NULL, VERB_RUN | CPU_ONLY, "count shared-memory bank conflicts for each line"},
+    [JSON] = {"--json", NULL, NULL, EVERY_VERB, "print the result, or the error, as one JSON object"},
+    [HELP] = {"--help", "-h", NULL, EVERY_VERB, "show this"},
+};
+
+void print_verb_help(const verb *action) {
+    printf("usage: haul %s%s [OPTION]...\n\n%s.\n%s\n", action->name, action->takes_kernel ? " K" : "", action->summary,
+           action->details);
+    for (const option *row = options; row < options + COUNT_OF(options); row++) {
+        if (!(row->verbs & action->id)) continue;
+        int width =
+            printf("  %s%s%s %s", row->alias ? row->alias : "", row->alias ? ", " : "", row->name, row->value ? row->value : "");
+        printf("%*s %s\n", width < HELP_COLUMNS ? HELP_COLUMNS - width : 0, "", row->help);
+    }
+}
+
+const char *pairs_find(const pairs *list, const char *name) {
+    size_t length = strcspn(name, "=");
+    for (uint32_t i = 0; i < list->count; i++)
+        if (strncmp(list->texts[i], name, length) == 0 && list->texts[i][length] == '=') return list->texts[i] + length + 1;
+    return NULL;
+}
+
+static void add_pair(pairs *list, const option *row, const char *text) {
+    int length = (int)strcspn(text, "=");
+    list->option = row->alias ? row->alias : row->name;
+    if (length == 0 || !text[length] || !text[length + 1])
+        fail(EXIT_USAGE, "%s takes %s, not '%s'", list->option, row->value, text);
+    if (pairs_find(list, text)) fail(EXIT_USAGE, "%s gives %.*s twice", list->option, length, text);
+    const char **texts = reallocarray(list->texts, list->count + 1, sizeof *texts);
+    if (!texts) fail(EXIT_UNABLE, "out of memory");
+    texts[list->count++] = text;
+    list->texts = texts;
+}
+
+/* Reads decimal digits and moves past them. */
+static bool read_number(const char **text, uint64_t largest, uint64_t *out_number) {
+    if (!isdigit((unsigned char)**text)) return false;
+    char *end = NULL;
+    errno = 0;
+    *out_number = strtoull(*text, &end, 10);
+    *text = end;
+    return errno == 0 && *out_number <= largest;
+}
+
+static uint64_t parse_number(const option *row, const char *text, uint64_t least, uint64_t largest) {
+    const char *at = text;
+    uint64_t number = 0;
+    if (!read_number(&at, largest, &number) || *at || number < least)
+        fail(EXIT_USAGE, "%s takes a whole number from %" PRIu64 " to %" PRIu64 ", not '%s'", row->name, least, largest, text);
+    return number;
+}
+
+uint32_t parse_extents(const char *name, const char *text, uint32_t most, int64_t largest, int64_t *out_extents) {
+    const char *at = text;
+    uint64_t number = 0;
+    for (uint32_t count = 0; count < most && read_number(&at, (uint64_t)largest, &number); at++) {
+        out_extents[count++] = (int64_t)number;
+        if (!*at) return count;
+        if (*at != 'x' && *at != ',') break;
+    }
+    fail(EXIT_USAGE, "%s takes 1 to %u whole numbers up to %" PRId64 ", as in 4x8, not '%s'", name, most, largest, text);
+}
+
+static bool parse_triple(const option *row, const char *text, uint32_t *out_triple) {
+    int64_t extents[3] = {1, 1, 1};
+    parse_extents(row->name, text, 3, UINT32_MAX, extents);
+    for (int axis = 0; axis < 3; axis++) out_triple[axis] = (uint32_t)extents[axis];
+    return true;
+}
+
+static haul_opt_level parse_opt_level(const char *text) {
+    static const char *const names[] = {[HAUL_OPT_DEFAULT] = "default", [HAUL_OPT_NONE] = "none", [HAUL_OPT_FULL] = "full"};
+    for (haul_opt_level level = 0; level < COUNT_OF(names); level++)
+        if (strcmp(text, names[level]) == 0) return level;
+    fail(EXIT_USAGE, "--opt takes default, none or full, not '%s'", text);
+}
+
+static haul_finding_kind parse_finding_kind(const char *text) {
+    char known[512] = "";
+    for (haul_finding_kind kind = 0; kind < HAUL_FINDING_DEADLOCK; kind++) {
+        if (strcmp(text, haul_finding_kind_name(kind)) == 0) return kind;
+        snprintf(known + strlen(known), sizeof known - strlen(known), " %s", haul_finding_kind_name(kind));
+    }
+    fail(EXIT_USAGE, "--ignore cannot turn off '%s'; it takes one of%s", text, known);
+}
+
+static void apply(request *asked, const verb *action, const option *row, const char *value) {
+    if (row->verbs & CPU_ONLY) asked->cpu_option = row->name;
+    switch ((option_id)(row - options)) {
+    case TARGET: asked->target = value; break;
+    case EMIT: asked->emit = value; break;
+    case OUTPUT: asked->output = strcmp(value, "-") == 0 ? NULL : value; break;
+    case DEVICE: asked->device = value; break;
+    case DEFINE: add_pair(&asked->defines, row, value); break;
+    case IN: add_pair(&asked->inputs, row, value); break;
+    case OUT: add_pair(&asked->outputs, row, value); break;
+    case SHAPE: add_pair(&asked->shapes, row, value); break;
+    case ARG: add_pair(&asked->scalars, row, value); break;
+    case GRID: asked->has_grid = parse_triple(row, value, asked->grid); break;
+    case CLUSTER: asked->has_cluster = parse_triple(row, value, asked->cluster); break;
+    case SEED: asked->checks.seed = parse_number(row, value, 0, UINT64_MAX); break;
+    case OPT: asked->compile.opt_level = parse_opt_level(value); break;
+    case STRICT: asked->compile.flags |= HAUL_COMPILE_NO_SLOW_PATHS; break;
+    case LINE_INFO: asked->compile.flags |= HAUL_COMPILE_LINE_INFO; break;
+    case MBARRIER_TIMEOUT: asked->compile.mbarrier_timeout_ms = (uint32_t)parse_number(row, value, 1, UINT32_MAX); break;
+    case NO_CHECK: asked->checks.flags |= HAUL_CHECK_OFF; break;
+    case IGNORE: asked->checks.ignore |= UINT64_C(1) << parse_finding_kind(value); break;
+    case EARLY_COPIES: asked->checks.flags |= HAUL_CHECK_EARLY_COPIES; break;
+    case STEP_LIMIT: asked->checks.step_limit = parse_number(row, value, 1, UINT64_MAX); break;
+    case TRACE:
+        asked->trace = value;
+        asked->checks.flags |= HAUL_CHECK_TRACE;
+        break;
+    case TRACE_BLOCK: asked->checks.trace_block = parse_number(row, value, 0, UINT64_MAX); break;
+    case BANK_CONFLICTS: asked->checks.flags |= HAUL_CHECK_BANK_CONFLICTS; break;
+    case JSON: asked->json = true; break;
+    case HELP: print_verb_help(action); exit(EXIT_GOOD);
+    }
+}
+
+/* The option that a word spells, and the value that is joined to it, as in --emit=asm and -Dn=5, or NULL. */
+static const option *find_option(const verb *action, const char *word, const char **out_value) {
+    for (const option *row = options; row < options + COUNT_OF(options); row++) {
+        size_t length = strlen(row->name);
+        if (strncmp(word, row->name, length) == 0 && (!word[length] || word[length] == '='))
+            *out_value = word[length] ? word + length + 1 : NULL;
+        else if (row->alias && strncmp(word, row->alias, 2) == 0) *out_value = word[2] ? word + 2 : NULL;
+        else continue;
+        if (row->verbs & action->id) return row;
+    }
+    fail(EXIT_USAGE, "haul %s has no option '%s'; see haul %s --help", action->name, word, action->name);
+}
+
+request request_parse(const verb *action, int argc, char **argv) {
+    request asked = {.compile.size = sizeof asked.compile, .checks.size = sizeof asked.checks};
+    bool options_ended = false;
+    for (int i = 1; i < argc; i++) {
+        if (!options_ended && strcmp(argv[i], "--") == 0) {
+            options_ended = true;
+        } else if (options_ended || argv[i][0] != '-') {
+            if (asked.kernel || !action->takes_kernel) fail(EXIT_USAGE, "haul %s has no use for '%s'", action->name, argv[i]);
+            asked.kernel = argv[i];
+        } else {
+            const char *value = NULL;
+            const option *row = find_option(action, argv[i], &value);
+            if (!row->value && value) fail(EXIT_USAGE, "%s takes no value", row->name);
+            if (row->value && !value && ++i == argc) fail(EXIT_USAGE, "%s needs a value: %s", row->name, row->value);
+            apply(&asked, action, row, value ? value : argv[i]);
+        }
+    }
+    if (action->takes_kernel && !asked.kernel)
+        fail(EXIT_USAGE, "haul %s needs a kernel: a .haul file, or one that `haul kernels` lists", action->name);
+    return asked;
+}
+
+void request_release(request *asked) {
+    pairs *lists[] = {&asked->defines, &asked->inputs, &asked->outputs, &asked->shapes, &asked->scalars};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) free(lists[i]->texts);
+}

@@ -1,0 +1,187 @@
+/* haul run. */
+#include "arguments.h"
+#include "files.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+typedef struct outcome {
+    const request *asked;
+    const haul_device_info *device;
+    const haul_program *program;
+    const haul_launch *launch;
+    bool is_checked, is_compared;
+    const char *failure; /* the findings, or the wrong result; NULL after a good run */
+} outcome;
+
+static haul_device *open_device(const request *asked) {
+    const char *id = asked->device || !asked->cpu_option ? asked->device : "cpu";
+    if (id && asked->cpu_option && strncmp(id, "cpu", 3) != 0)
+        fail(EXIT_USAGE, "%s needs the CPU device, not %s; use --device cpu:TARGET", asked->cpu_option, id);
+    haul_device *device = NULL;
+    haul_diag *diag = NULL;
+    if (haul_device_open(id, &device, &diag) != HAUL_OK) fail(EXIT_UNABLE, "%s", haul_diag_text(diag));
+    return device;
+}
+
+static void print_site_json(const char *key, const haul_finding_site *site) {
+    if (!site->line) return;
+    json_open(key, '{');
+    json_string("file", site->file);
+    json_int("line", site->line);
+    json_string("op", site->op);
+    json_triple("block", site->block);
+    json_triple("thread", site->thread);
+    json_close('}');
+}
+
+static void print_finding_json(const haul_finding *finding) {
+    json_open(NULL, '{');
+    json_string("kind", haul_finding_kind_name(finding->kind));
+    print_site_json("at", &finding->at);
+    print_site_json("other", &finding->other);
+    json_string("buffer", finding->buffer);
+    json_open("index", '[');
+    for (uint32_t dim = 0; dim < finding->rank; dim++) json_int(NULL, finding->index[dim]);
+    json_close(']');
+    json_int("repeats", (int64_t)finding->repeats);
+    json_string("mend", finding->mend);
+    json_string("text", finding->text);
+    json_close('}');
+}
+
+static void print_json(const outcome *run) {
+    json_open(NULL, '{');
+    json_int("exit_status", run->failure ? EXIT_REJECTED : EXIT_GOOD);
+    if (run->failure) json_string("error", run->failure);
+    json_string("kernel", haul_program_get_info(run->program)->name);
+    json_string("device", run->device->id);
+    json_string("target", run->device->target);
+    json_bool("checked", run->is_checked);
+    json_bool("compared", run->is_compared);
+    json_string("output", haul_launch_output(run->launch));
+    json_open("findings", '[');
+    for (uint32_t i = 0; i < haul_launch_finding_count(run->launch); i++) print_finding_json(haul_launch_finding(run->launch, i));
+    json_close(']');
+    json_open("bank_usage", '[');
+    const haul_bank_usage *usage = NULL;
+    for (uint32_t i = 0; (usage = haul_launch_bank_usage(run->launch, i)); i++) {
+        json_open(NULL, '{');
+        json_string("file", usage->file);
+        json_int("line", usage->line);
+        json_int("accesses", (int64_t)usage->accesses);
+        json_int("conflicts", (int64_t)usage->conflicts);
+        json_close('}');
+    }
+    json_close(']');
+    json_close('}');
+}
+
+static void print_text(const outcome *run) {
+    fputs(haul_launch_output(run->launch), stdout);
+    const haul_bank_usage *usage = NULL;
+    for (uint32_t i = 0; (usage = haul_launch_bank_usage(run->launch, i)); i++)
+        printf("%s:%u: %" PRIu64 " bank conflicts in %" PRIu64 " accesses by a warp\n", usage->file, usage->line,
+               usage->conflicts, usage->accesses);
+    if (run->failure) return;
+    print_in(GREEN, stdout, "ok");
+    printf(": %s ran on %s (%s)%s%s\n", haul_program_get_info(run->program)->name, run->device->id, run->device->name,
+           run->is_compared ? "; it matches the host reference" : "", run->is_checked ? "; the checker found nothing" : "");
+}
+
+static exit_status report(const outcome *run) {
+    if (run->asked->json) print_json(run);
+    else print_text(run);
+    if (!run->failure) return EXIT_GOOD;
+    fflush(stdout);
+    print_in(RED, stderr, "haul: error: ");
+    fprintf(stderr, "%s%s\n", haul_launch_finding_count(run->launch) ? "" : "wrong result: ", run->failure);
+    return EXIT_REJECTED;
+}
+
+static void warn_of_slow_paths(const haul_program *program) {
+    const haul_note *note = NULL;
+    for (uint32_t i = 0; (note = haul_program_note(program, i)); i++) {
+        if (!note->slow) continue;
+        print_in(YELLOW, stderr, "haul: slow path: ");
+        fprintf(stderr, "%s:%u: %s\n", note->file, note->line, note->message);
+    }
+}
+
+/* Returns the findings' diagnostic, or NULL. Any other failure ends the command. */
+static haul_diag *launch_and_wait(const request *asked, haul_device *device, const haul_program *program, haul_launch *launch) {
+    if (asked->has_grid) haul_launch_set_grid(launch, asked->grid[0], asked->grid[1], asked->grid[2]);
+    else if (!haul_program_get_info(program)->has_grid) fail(EXIT_USAGE, "the kernel sets no grid; give one, as in --grid 4");
+    if (asked->has_cluster) haul_launch_set_cluster(launch, asked->cluster[0], asked->cluster[1], asked->cluster[2]);
+    haul_launch_set_checks(launch, &asked->checks);
+    haul_diag *diag = NULL;
+    haul_status status = haul_launch_run(launch, NULL, &diag);
+    if (status == HAUL_OK) status = haul_device_synchronize(device, &diag);
+    if (status != HAUL_OK && status != HAUL_ERROR_FINDINGS) fail(exit_status_of(status), "%s", haul_diag_text(diag));
+    return diag;
+}
+
+/* A trace is of most use after a bad run, so it is written either way. */
+static void save(const outcome *run, const arguments *all) {
+    const char *trace = haul_launch_trace(run->launch), *path = run->asked->trace;
+    if (path && *trace) stage_file(path, NULL, 0, trace, strlen(trace));
+    else if (path && !run->failure)
+        fail(EXIT_USAGE, "the grid has no block %" PRIu64 " to trace", run->asked->checks.trace_block);
+    if (!run->failure) arguments_stage(all);
+    publish_files();
+}
+
+/* `data` is NULL unless the results are to be compared with it. */
+static exit_status execute(const request *asked, haul_device *device, const haul_kernel *kernel, const haul_program *program,
+                           arguments *all, const ref_data *data) {
+    haul_function *function = NULL;
+    haul_launch *launch = NULL;
+    REQUIRE(haul_function_load(device, program, &function, &diag));
+    REQUIRE(haul_launch_create(function, &launch, &diag));
+    arguments_bind(all, kernel, device, launch);
+    haul_diag *findings = launch_and_wait(asked, device, program, launch);
+
+    outcome run = {.asked = asked, .device = haul_device_get_info(device), .program = program, .launch = launch};
+    run.is_checked = run.device->backend == HAUL_BACKEND_CPU && !(asked->checks.flags & HAUL_CHECK_OFF);
+    run.is_compared = data && !findings;
+    char message[REF_MESSAGE_SIZE];
+    if (findings) run.failure = haul_diag_text(findings);
+    else arguments_download(all, device);
+    if (run.is_compared && !ref_data_check(data, message)) run.failure = message;
+    save(&run, all);
+    exit_status status = report(&run);
+
+    haul_diag_destroy(findings);
+    haul_launch_destroy(launch);
+    haul_function_destroy(function);
+    return status;
+}
+
+exit_status run_kernel(const request *asked) {
+    ref_problem problem = subject_problem(asked);
+    if (asked->trace) check_writable(asked->trace);
+    haul_kernel *kernel = problem.kernel ? NULL : subject_build(asked, &problem, NULL);
+    arguments all = arguments_read(asked, kernel ? haul_kernel_param_count(kernel) : REF_MAX_ARGUMENTS);
+    if (problem.kernel && asked->inputs.count) arguments_fit_problem(&all, &problem);
+
+    haul_device *device = open_device(asked);
+    const char *target = haul_device_get_info(device)->target;
+    if (!kernel) kernel = subject_build(asked, &problem, target);
+    haul_program *program = NULL;
+    REQUIRE(haul_compile(kernel, target, &asked->compile, &program, &diag));
+    warn_of_slow_paths(program);
+
+    ref_data data = {0};
+    bool compares = problem.kernel && !asked->inputs.count;
+    if (compares && !ref_data_create(&data, &problem, asked->checks.seed))
+        fail(EXIT_UNABLE, "the host has no memory for the arrays of %s at this size", problem.kernel->name);
+    if (compares) arguments_borrow(&all, &data);
+    exit_status status = execute(asked, device, kernel, program, &all, compares ? &data : NULL);
+
+    arguments_release(&all, device);
+    ref_data_release(&data);
+    haul_program_destroy(program);
+    haul_kernel_destroy(kernel);
+    haul_device_destroy(device);
+    return status;
+}

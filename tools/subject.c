@@ -1,0 +1,45 @@
+#include "subject.h"
+
+#include "files.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { MAX_SOURCE_BYTES = 64 << 20 };
+
+ref_problem subject_problem(const request *asked) {
+    const ref_kernel *kernel = ref_kernel_find(asked->kernel);
+    if (!kernel) {
+        if (!strpbrk(asked->kernel, "./") && access(asked->kernel, F_OK) != 0)
+            fail(EXIT_USAGE, "'%s' is neither a file nor a reference kernel; see haul kernels", asked->kernel);
+        return (ref_problem){0};
+    }
+    ref_problem problem = ref_problem_usual(kernel);
+    char message[REF_MESSAGE_SIZE];
+    for (uint32_t i = 0; i < asked->defines.count; i++)
+        if (!ref_define(&problem, asked->defines.texts[i], message)) fail(EXIT_USAGE, "-D: %s", message);
+    return problem;
+}
+
+static haul_kernel *parse_file(const request *asked) {
+    const char *path = asked->kernel;
+    size_t size = 0;
+    FILE *file = open_to_read(path);
+    char *text = read_bytes(file, path, MAX_SOURCE_BYTES, &size);
+    fclose(file);
+    if (size == MAX_SOURCE_BYTES) fail(EXIT_USAGE, "%s has %d MiB or more, too much for a kernel", path, MAX_SOURCE_BYTES >> 20);
+    haul_kernel *kernel = NULL;
+    REQUIRE(haul_kernel_parse(text, size, path, asked->defines.texts, asked->defines.count, &kernel, &diag));
+    free(text);
+    return kernel;
+}
+
+haul_kernel *subject_build(const request *asked, const ref_problem *problem, const char *target) {
+    if (!problem->kernel) return parse_file(asked);
+    const haul_target *chip = NULL;
+    haul_kernel *kernel = NULL;
+    REQUIRE(haul_target_find(target, &chip, &diag));
+    REQUIRE(ref_build(problem, chip, &kernel, &diag));
+    return kernel;
+}

@@ -1,0 +1,12 @@
+/* The K of a command line: a reference kernel with its settings, or a .haul file. */
+#ifndef TOOLS_SUBJECT_H
+#define TOOLS_SUBJECT_H
+
+#include "kernels.h"
+#include "request.h"
+
+/* The reference kernel that was asked for, after -D. Its `kernel` is NULL if K is a file. */
+ref_problem subject_problem(const request *asked);
+haul_kernel *subject_build(const request *asked, const ref_problem *problem, const char *target);
+
+#endif
