@@ -181,7 +181,7 @@ static bool holds_older_copy(const run *r, state *s, const hl_op *wait) {
     int32_t oldest = flow->count;
     for (uint32_t i = 0; i < wait->argc; i++)
         EACH_HELD(entry, s, wait->args[i]) oldest = (int32_t)hl_max(oldest, entry->distance);
-    for (uint32_t i = 0; flow->awaited && i < s->list.count; i++) {
+    for (uint32_t i = 0; flow->awaited && hl_loop_around(wait->parent) && i < s->list.count; i++) {
         const pending *entry = &s->list.items[i];
         if (entry->distance > oldest && entry->origin->loc.line != flow->awaited->loc.line) return true;
     }

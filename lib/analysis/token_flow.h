@@ -28,7 +28,7 @@ typedef struct hl_flow {
     /* The copy or commit whose token limits the count, and the if or loop (with the region taken) on the path where it does. */
     const hl_op *awaited, *fork;
     uint32_t arm;
-    bool drains_older; /* the wait also completes older copies whose tokens it was not given */
+    bool drains_older; /* the wait, in a loop, also completes older copies whose tokens it was not given */
 
     bool amid_copies;   /* some copy may be in flight here */
     bool awaited_open;  /* of a copy: on some path a wait needs it before any commit has come */

@@ -11,7 +11,7 @@ typedef struct awaiter {
 
 static bool is_automatic(const hl_op *op) { return op->code == HL_GATHER && !(op->attr[1] & HAUL_GATHER_ASYNC); }
 
-static void await(hl_emitter *e, hl_op *var) { HL_EMIT(e, HL_WAIT, HAUL_VOID, hl_get(e, var))->marks = HL_MARK_PLACED; }
+static void await(hl_emitter *e, hl_op *var) { hl_place_wait(e, hl_get(e, var), "for a gather that is not async"); }
 
 static hl_op *visit(void *context, hl_emitter *e, hl_op *op) {
     const awaiter *a = context;

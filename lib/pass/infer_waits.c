@@ -33,6 +33,8 @@ static hl_queue counter_of(const inferrer *in, const hl_op *op, hl_queue queue) 
 
 static hl_flow flow_of(const inferrer *in, const hl_op *op, hl_queue counter) {
     hl_queue queue = counter == HL_QUEUE_STORE_READS ? HL_QUEUE_STORES : counter, own = counter_of(in, op, queue);
+    if (op->code == HL_WAIT_COUNT && op->attr[0] == counter)
+        return (hl_flow){.role = HL_ROLE_FIXED_WAIT, .count = (int32_t)op->attr[1]};
     if (own == counter && hl_queue_of(op))
         return (hl_flow){.role = HL_ROLE_FIXED_WAIT, .count = (int32_t)hl_min(op->attr[0], HL_MAX_WAIT_COUNT)};
     if (own == counter) return (hl_flow){.role = HL_ROLE_WAIT};
@@ -51,6 +53,66 @@ static void follow(inferrer *in, hl_queue counter) {
     HL_WALK (op, &k->body) flows[op->id] = flow_of(in, op, counter);
     hl_follow_tokens(k, flows, &in->unit->scratch);
     in->flows[counter] = flows;
+}
+
+/* A loop whose ordinary accesses take turns in the counter, and the wait that haul puts before it. */
+typedef struct ring {
+    hl_op *loop, *primer;
+    int32_t low, high; /* the primer's count is being searched for between these */
+} ring;
+
+typedef HL_LIST(ring) ring_list;
+
+static ring_list find_rings(hl_unit *unit) {
+    ring_list rings = {0};
+    HL_WALK (loop, &unit->k->body) {
+        if (!hl_is_loop(loop)) continue;
+        bool waits = false, accesses = false, copies = false;
+        HL_WALK (op, loop->regions) {
+            waits |= op->code == HL_WAIT && hl_loop_around(op->parent) == loop;
+            accesses |= is_global_access(op) && role_of_access(unit->target, op) == HL_ROLE_TURN;
+            copies |= op->code == HL_LDS_DMA || op->code == HL_LDS_DMA_BUFFER;
+        }
+        if (!waits || !accesses || !copies) continue;
+        hl_emitter e = hl_before(loop);
+        ring found = {loop, hl_emit_attr(&e, HL_WAIT_COUNT, HAUL_VOID, HL_QUEUE_COPIES), 0, HL_NO_WAIT};
+        HL_PUSH(&unit->scratch, rings, found);
+    }
+    return rings;
+}
+
+static bool reaches_steady_counts(const ring *r, const hl_flow *flows, const hl_flow *steady) {
+    HL_WALK (op, r->loop->regions)
+        if (op->code == HL_WAIT && steady[op->id].count != HL_NO_WAIT && flows[op->id].count < steady[op->id].count) return false;
+    return true;
+}
+
+/* A ring's first copies are issued with no stores between them, so its first trips need a lower count than the rest. On every
+ * later trip that count would complete copies that could stay in flight. One wait before the loop, for the least that those first
+ * trips need, lets the loop keep its steady count. All loops search for theirs at once. */
+static void prime_rings(inferrer *in, const ring_list *rings) {
+    const hl_flow *steady = in->flows[HL_QUEUE_COPIES]; /* every primer drains, so far */
+    for (bool searching = true, first = true; searching; first = false) {
+        searching = false;
+        for (ring *r = rings->items; r < rings->items + rings->count; r++) {
+            r->primer->attr[1] = first ? r->high : (r->low + r->high + 1) / 2;
+            searching |= r->low < r->high;
+        }
+        follow(in, HL_QUEUE_COPIES);
+        for (ring *r = rings->items; searching && r < rings->items + rings->count; r++) {
+            if (reaches_steady_counts(r, in->flows[HL_QUEUE_COPIES], steady)) r->low = (int32_t)r->primer->attr[1];
+            else r->high = (int32_t)hl_max(r->primer->attr[1] - 1, r->low);
+        }
+    }
+    for (ring *r = rings->items; r < rings->items + rings->count; r++) {
+        if (r->low == HL_NO_WAIT) hl_op_remove(r->primer);
+        else
+            hl_note(
+                in->unit, r->loop->loc, (haul_note){.kind = HAUL_NOTE_REMARK},
+                "haul waits for vmcnt %d before this loop, so that the waits inside can count its ordinary accesses and keep the "
+                "ring full",
+                r->low);
+    }
 }
 
 static const char *instruction_of(const inferrer *in, hl_queue counter) {
@@ -73,6 +135,7 @@ static const char *path_of(const inferrer *in, const hl_op *wait, const hl_flow 
 static void report(const inferrer *in, const hl_op *wait, hl_queue counter, const hl_flow *flow) {
     haul_note note = {.kind = HAUL_NOTE_WAIT, .count = flow->count};
     const char *instruction = instruction_of(in, counter), *unit = in->has_groups ? "group" : "instruction";
+    if (wait->name) instruction = hl_arena_format(&in->unit->scratch, "%s, haul adds %s", wait->name, instruction);
     if (flow->role == HL_ROLE_FIXED_WAIT) hl_note(in->unit, wait->loc, note, "%s %d, as written", instruction, flow->count);
     else if (!flow->awaited)
         hl_note(in->unit, wait->loc, note, "%s %d, the largest count that the chip has", instruction, flow->count);
@@ -81,7 +144,7 @@ static void report(const inferrer *in, const hl_op *wait, hl_queue counter, cons
                 flow->count == 1 ? " comes" : "s come",
                 flow->awaited->code == HL_COMMIT || flow->awaited->code == HL_COMMIT_STORES ? "commit" : "copy",
                 hl_describe_loc(in->unit->k, flow->awaited->loc, wait->loc), path_of(in, wait, flow),
-                flow->drains_older ? ". This wait also drains the older copies in its queue" : "");
+                flow->drains_older && !flow->count ? ". This wait also drains the older copies in its queue" : "");
 }
 
 static void replace_wait(const inferrer *in, hl_emitter *e, const hl_op *op) {
@@ -158,11 +221,13 @@ static void settle_barriers(hl_unit *unit) {
 }
 
 void hl_infer_waits(hl_unit *unit) {
+    ring_list rings = find_rings(unit);
     inferrer in = {
         unit, hl_token_queues(unit->k, &unit->scratch), {0}, unit->k->op_count, hl_target_has(unit->target, HL_HAS_GROUPS)};
     bool issues[HL_QUEUE_STORES + 1] = {0};
     HL_WALK (op, &unit->k->body) issues[hl_queue_of(op)] |= (hl_effects(op) & HL_IS_ASYNC) != 0;
     if (issues[HL_QUEUE_COPIES]) follow(&in, HL_QUEUE_COPIES);
+    if (rings.count) prime_rings(&in, &rings);
     if (issues[HL_QUEUE_STORES]) follow(&in, HL_QUEUE_STORES);
     if (issues[HL_QUEUE_STORES] && in.has_groups) follow(&in, HL_QUEUE_STORE_READS);
     hl_rewrite(unit->k, visit, &in);

@@ -11,9 +11,10 @@ typedef struct copy {
     const hl_op *op;
     haul_engine engine;
     hl_op *to, *from;
-    hl_op *valid; /* a bool for all or none, or an i32 count of elements */
+    hl_op *valid; /* a bool for all or none, or a count of elements */
     bool fills;
-    uint32_t size, bytes, alignment;
+    uint32_t element, size; /* the bytes of an element, and of what a piece's `valid` counts: less if a transfer is */
+    uint32_t bytes, alignment;
     hl_op_list tokens;
     uint32_t pieces[HL_WIDEST_ACCESS + 1]; /* the engine's instructions, by their bytes */
     uint32_t register_bytes, register_pieces;
@@ -115,7 +116,7 @@ static hl_op *issue_filling(copy *c, hl_emitter *e, const piece *p) {
     hl_op *token = issue(c, e, p, whole);
     if (may_be_partial(c, p)) {
         hl_emitter edge = hl_when(e, hl_binary(e, HL_AND, hl_unary(e, HL_NOT, whole), hl_binary(e, HL_GT, p->valid, zero)));
-        HL_EMIT(&edge, HL_WAIT, HAUL_VOID, token)->marks = HL_MARK_PLACED;
+        hl_place_wait(&edge, token, "in the one wave where the valid elements end inside a transfer");
         move_partial(c, &edge, p);
     }
     return token;
@@ -126,8 +127,22 @@ static void through_engine(copy *c, hl_emitter *e, const piece *p) {
     HL_PUSH(&c->l->unit->scratch, c->tokens, token);
 }
 
+/* A piece's `valid`, for one that begins `at` bytes into the run: the bool, or an i32. Counts far outside the run are clamped
+ * only if they would not survive that arithmetic. */
+static hl_op *valid_from(const copy *c, hl_emitter *e, hl_op *valid, hl_op *at) {
+    enum { SAFE = 1 << 24 };
+    if (valid->type == HAUL_BOOL || (valid->type == HAUL_I32 && hl_is_int(at, 0) && c->element == c->size)) return valid;
+    hl_fact fact = hl_fact_of(&c->l->facts, valid);
+    if (fact.lowest < (hl_is_signed(valid->type) ? -SAFE : 0) || fact.highest > SAFE) {
+        if (hl_is_signed(valid->type)) valid = hl_binary_int(e, HL_MAX, valid, 0);
+        valid = hl_binary_int(e, HL_MIN, valid, hl_round_up(c->op->attr[0], HL_WIDEST_ACCESS));
+    }
+    valid = hl_binary_int(e, HL_MUL, hl_convert(e, HAUL_I32, valid), c->element / c->size);
+    return hl_binary(e, HL_SUB, valid, hl_binary_int(e, HL_SHR, at, hl_trailing_zeros(c->size)));
+}
+
 static piece piece_at(const copy *c, hl_emitter *e, uint32_t at, uint32_t bytes) {
-    hl_op *valid = c->valid->type == HAUL_BOOL ? c->valid : hl_binary_int(e, HL_SUB, c->valid, at / c->size);
+    hl_op *valid = valid_from(c, e, c->valid, hl_int(e->k, HAUL_I32, at));
     return (piece){hl_advance_int(e, c->to, at), hl_advance_int(e, c->from, at), valid, bytes};
 }
 
@@ -173,8 +188,8 @@ static void copy_across_wave(copy *c, hl_emitter *e, uint32_t bytes) {
         hl_op *to = at_transfer(c, e, c->to->args[1], bytes, index, lane, parts);
         hl_op *from = at_transfer(c, e, c->from->args[1], bytes, index, lane, parts);
         hl_op *base = at_transfer(c, e, c->from->args[0], 0, index, lane, parts);
-        hl_op *valid =
-            at_transfer(c, e, c->valid, c->valid->type == HAUL_BOOL ? 0 : -(int64_t)(bytes / c->size), index, lane, parts);
+        hl_op *into_run = hl_binary_int(e, HL_MUL, hl_binary_int(e, HL_REM, index, parts), bytes);
+        hl_op *valid = valid_from(c, e, at_transfer(c, e, c->valid, 0, index, lane, parts), into_run);
         piece p = {hl_emit_like(e, c->to, (hl_op *[]){c->to->args[0], to}), hl_emit_like(e, c->from, (hl_op *[]){base, from}),
                    valid, bytes};
         through_engine(c, e, &p);
@@ -187,40 +202,29 @@ static const char *copy_by_dma(copy *c, hl_emitter *e) {
     uint32_t bytes =
         c->bytes % DMA_WIDE == 0 && c->alignment >= DMA_WIDE && hl_target_copies(target, DMA_WIDE) ? DMA_WIDE : DMA_DWORD;
     if (c->bytes % DMA_DWORD || c->alignment < DMA_DWORD) return "LDS DMA packs only whole, aligned dwords";
-    if (c->size > bytes && !hl_is_int(c->valid, 1) && c->valid->type != HAUL_BOOL) {
-        c->valid =
-            hl_binary_int(e, HL_MUL, hl_binary_int(e, HL_MIN, hl_binary_int(e, HL_MAX, c->valid, 0), c->bytes), c->size / bytes);
-        c->size = bytes;
-    }
     int64_t stride;
     bool swizzled = c->to->view->root->array->swizzle;
     hl_op *to = swizzled && c->bytes == bytes ? hl_physical_at(c->l, e, c->to, 0) : c->to;
     if ((swizzled && to == c->to) || !hl_lane_stride(&c->l->facts, to->args[1], &stride) || stride != c->bytes)
         return "LDS DMA needs each lane's destination to follow that of the lane before, and haul cannot prove that it does";
     if (c->bytes == bytes) {
-        through_engine(c, e, &(piece){c->to, c->from, c->valid, bytes});
+        piece whole = piece_at(c, e, 0, bytes);
+        through_engine(c, e, &whole);
     } else if (hl_control_of(&c->l->facts, c->op) == HL_VARIES || hl_block_threads(e->k) % target->info.warp_size) {
         return "a run of several transfers is shared out across the wave, and not all of its lanes are certain to be here; mask "
                "the copy "
                "instead of branching round it";
     } else {
+        c->size = (uint32_t)hl_min(c->size, bytes);
         copy_across_wave(c, e, bytes);
     }
     return NULL;
 }
 
-/* Counts far outside 0..count are clamped only if they would not survive the i32 arithmetic of the pieces. */
-static hl_op *valid_of(hl_legalizer *l, hl_emitter *e, const hl_op *op) {
-    enum { SAFE = 1 << 30 };
-    if (op->code != HL_COPY_MASKED) return hl_int(e->k, HAUL_BOOL, 1);
-    hl_op *valid = op->args[2];
-    if (valid->type == HAUL_BOOL) return valid;
-    hl_fact fact = hl_fact_of(&l->facts, valid);
-    int64_t count = op->attr[0], top = hl_round_up(count, HL_WIDEST_ACCESS);
-    if (fact.lowest >= count) return hl_int(e->k, HAUL_BOOL, 1);
-    if (fact.lowest >= (hl_is_signed(valid->type) ? -SAFE : 0) && fact.highest <= SAFE) return hl_convert(e, HAUL_I32, valid);
-    if (hl_is_signed(valid->type)) valid = hl_binary_int(e, HL_MAX, valid, 0);
-    return hl_convert(e, HAUL_I32, hl_binary_int(e, HL_MIN, valid, top));
+static hl_op *valid_of(hl_legalizer *l, const hl_op *op) {
+    bool all = op->code != HL_COPY_MASKED ||
+               hl_fact_of(&l->facts, op->args[2]).lowest >= (op->args[2]->type == HAUL_BOOL ? 1 : op->attr[0]);
+    return all ? hl_int(op->kernel, HAUL_BOOL, 1) : op->args[2];
 }
 
 static const char *width_limit(const copy *c) {
@@ -261,11 +265,11 @@ static void report(const copy *c, const char *refusal) {
 hl_op *hl_legalize_copy(hl_legalizer *l, hl_emitter *e, hl_op *op) {
     const haul_target *info = &l->unit->target->info;
     bool stores = op->code == HL_STORE_ASYNC;
-    copy c = {.l = l, .op = op, .to = op->args[0], .from = op->args[1], .valid = valid_of(l, e, op)};
+    copy c = {.l = l, .op = op, .to = op->args[0], .from = op->args[1], .valid = valid_of(l, op)};
     c.engine =
         info->engines & (stores ? HAUL_ENGINE_LDS_ASYNC : HAUL_ENGINE_CP_ASYNC | HAUL_ENGINE_LDS_DMA | HAUL_ENGINE_LDS_ASYNC);
     c.fills = op->attr[1] & HAUL_COPY_ZERO_FILL;
-    c.size = haul_type_size(c.to->view->element);
+    c.element = c.size = haul_type_size(c.to->view->element);
     c.bytes = c.size * (uint32_t)op->attr[0];
     c.alignment = (uint32_t)hl_min(hl_alignment_of(&l->facts, c.to), hl_alignment_of(&l->facts, c.from));
 

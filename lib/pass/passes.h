@@ -24,6 +24,8 @@ static inline hl_facts hl_unit_facts(hl_unit *unit) {
     return hl_facts_compute(unit->k, unit->target->info.warp_size, &unit->scratch);
 }
 
+/* A wait that the user did not write. The report gives `why`. */
+void hl_place_wait(hl_emitter *e, hl_op *token, const char *why);
 /* A variable for the whole kernel that starts as token_none. */
 hl_op *hl_token_variable(haul_kernel *k);
 

@@ -88,3 +88,9 @@ hl_op *hl_token_variable(haul_kernel *k) {
     hl_emitter top = {k, &k->body, k->body.first, k->loc};
     return hl_var(&top, hl_token_none(k));
 }
+
+void hl_place_wait(hl_emitter *e, hl_op *token, const char *why) {
+    hl_op *wait = HL_EMIT(e, HL_WAIT, HAUL_VOID, token);
+    wait->marks = HL_MARK_PLACED;
+    wait->name = why;
+}
