@@ -79,8 +79,7 @@ static haul_status load(haul_function *function, haul_diag **out_diag) {
                                         values));
     HL_GPU_CALL(calls, module_function(&function->info.native, function->module, program->unit.signature.symbol));
     allow_shared_memory(&calls, function);
-    hl_gpu_finish_load(&calls, function);
-    return hl_gpu_leave(&calls, out_diag, "loading '%s'", program->info.name);
+    return hl_gpu_finish_load(&calls, function, out_diag);
 }
 
 static haul_status refuse_old_driver(const haul_device *device, const char *feature, const char *symbol, haul_diag **out_diag) {

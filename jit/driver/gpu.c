@@ -1,9 +1,6 @@
 /* The operations that CUDA and HIP do alike: counting and describing devices, memory, streams, events and plain launches. */
 #include "driver/gpu.h"
 
-/* Streams synchronise with the default stream, and events keep time. */
-enum { DEFAULT_FLAGS = 0 };
-
 haul_status hl_gpu_count(const hl_driver *driver, const char *name, int *out_count, haul_diag **out_diag) {
     *out_count = 0;
     if (!driver->is_loaded) return hl_fail(out_diag, HAUL_ERROR_NO_DEVICE, "%s was not found; tried %s", name, driver->attempts);
@@ -44,16 +41,31 @@ haul_status hl_gpu_choose_target(haul_device *device, const char *chip, haul_dia
     return HAUL_OK;
 }
 
-void hl_gpu_finish_load(hl_gpu_calls *calls, haul_function *function) {
+/* Handles of every kind are destroyed alike, and there is nobody to tell of a failure. */
+static void destroy(const haul_device *device, unsigned (*destructor)(void *), void *handle) {
+    hl_gpu_calls calls = hl_gpu_enter(device);
+    if (calls.result == HL_GPU_SUCCESS) calls.result = destructor(handle);
+    (void)hl_gpu_leave(&calls, NULL, "destroying a handle");
+}
+
+static const hl_api *api_of(const haul_device *device) { return hl_gpu_inquire(device).api; }
+
+void hl_gpu_unload(haul_function *function) {
+    destroy(function->device, api_of(function->device)->module_unload, function->module);
+}
+
+haul_status hl_gpu_finish_load(hl_gpu_calls *calls, haul_function *function, haul_diag **out_diag) {
     const hl_signature *signature = &function->program->unit.signature;
-    int registers = 0, local_bytes = 0, blocks = 0,
-        threads = (int)(signature->block[0] * signature->block[1] * signature->block[2]);
+    int threads = (int)(signature->block[0] * signature->block[1] * signature->block[2]);
+    int registers = 0, local_bytes = 0, blocks = 0;
     hl_gpu_function native = function->info.native;
     HL_GPU_CALL(*calls, function_attribute(&registers, HL_GPU_FUNCTION_REGISTERS, native));
     HL_GPU_CALL(*calls, function_attribute(&local_bytes, HL_GPU_FUNCTION_LOCAL_BYTES, native));
     HL_GPU_CALL(*calls, occupancy(&blocks, native, threads, signature->shared_is_static ? 0 : signature->shared_bytes));
     function->info = (haul_function_info){(uint32_t)registers, (uint32_t)local_bytes, (uint32_t)blocks, native};
-    if (calls->result != HL_GPU_SUCCESS && function->module) calls->api->module_unload(function->module);
+    haul_status status = hl_gpu_leave(calls, out_diag, "loading '%s'", signature->name);
+    if (status != HAUL_OK && function->module) hl_gpu_unload(function);
+    return status;
 }
 
 /* The body of an operation that is one driver call. The last arguments say what it was doing, as for printf. */
@@ -62,12 +74,21 @@ void hl_gpu_finish_load(hl_gpu_calls *calls, haul_function *function) {
     HL_GPU_CALL(calls, call);                  \
     return hl_gpu_leave(&calls, out_diag, __VA_ARGS__)
 
+/* The same for a call that makes `*handle`. Putting back what was current can still fail after that. */
+#define RETURN_CREATED(device, call, handle, destructor, ...)                            \
+    hl_gpu_calls calls = hl_gpu_enter(device);                                           \
+    bool created = HL_GPU_CALL(calls, call) == HL_GPU_SUCCESS;                           \
+    haul_status status = hl_gpu_leave(&calls, out_diag, __VA_ARGS__);                    \
+    if (status != HAUL_OK && created) destroy(device, calls.api->destructor, *(handle)); \
+    if (status != HAUL_OK) *(handle) = NULL;                                             \
+    return status
+
 haul_status hl_gpu_synchronize(haul_device *device, haul_diag **out_diag) {
     RETURN_CALL(device, synchronize(), "waiting for the device");
 }
 
 haul_status hl_gpu_allocate(haul_device *device, size_t bytes, void **out_pointer, haul_diag **out_diag) {
-    RETURN_CALL(device, allocate(out_pointer, bytes), "allocating %zu bytes", bytes);
+    RETURN_CREATED(device, allocate(out_pointer, bytes), out_pointer, free, "allocating %zu bytes", bytes);
 }
 
 haul_status hl_gpu_free(haul_device *device, void *pointer, haul_diag **out_diag) {
@@ -90,7 +111,7 @@ haul_status hl_gpu_fill(haul_device *device, void *to, uint8_t byte, size_t byte
 }
 
 haul_status hl_gpu_stream_create(haul_device *device, void **out_stream, haul_diag **out_diag) {
-    RETURN_CALL(device, stream_create(out_stream, DEFAULT_FLAGS), "creating a stream");
+    RETURN_CREATED(device, stream_create(out_stream, HL_GPU_DEFAULT_FLAGS), out_stream, stream_destroy, "creating a stream");
 }
 
 haul_status hl_gpu_stream_synchronize(haul_device *device, void *stream, haul_diag **out_diag) {
@@ -98,11 +119,11 @@ haul_status hl_gpu_stream_synchronize(haul_device *device, void *stream, haul_di
 }
 
 haul_status hl_gpu_stream_wait(haul_device *device, void *stream, void *event, haul_diag **out_diag) {
-    RETURN_CALL(device, stream_wait(stream, event, DEFAULT_FLAGS), "making a stream wait for an event");
+    RETURN_CALL(device, stream_wait(stream, event, HL_GPU_DEFAULT_FLAGS), "making a stream wait for an event");
 }
 
 haul_status hl_gpu_event_create(haul_device *device, void **out_event, haul_diag **out_diag) {
-    RETURN_CALL(device, event_create(out_event, DEFAULT_FLAGS), "creating an event");
+    RETURN_CREATED(device, event_create(out_event, HL_GPU_DEFAULT_FLAGS), out_event, event_destroy, "creating an event");
 }
 
 haul_status hl_gpu_event_record(haul_device *device, void *event, void *stream, haul_diag **out_diag) {
@@ -121,26 +142,8 @@ haul_status hl_gpu_event_elapsed(haul_device *device, void *start, void *end, do
     return hl_gpu_leave(&calls, out_diag, "timing two events");
 }
 
-/* The three kinds of handle are destroyed alike, and there is nobody to tell of a failure. */
-static void destroy(hl_gpu_calls *calls, unsigned (*destructor)(void *), void *handle) {
-    if (calls->result == HL_GPU_SUCCESS) calls->result = destructor(handle);
-    (void)hl_gpu_leave(calls, NULL, "destroying a handle");
-}
-
-void hl_gpu_stream_destroy(haul_device *device, void *stream) {
-    hl_gpu_calls calls = hl_gpu_enter(device);
-    destroy(&calls, calls.api->stream_destroy, stream);
-}
-
-void hl_gpu_event_destroy(haul_device *device, void *event) {
-    hl_gpu_calls calls = hl_gpu_enter(device);
-    destroy(&calls, calls.api->event_destroy, event);
-}
-
-void hl_gpu_unload(haul_function *function) {
-    hl_gpu_calls calls = hl_gpu_enter(function->device);
-    destroy(&calls, calls.api->module_unload, function->module);
-}
+void hl_gpu_stream_destroy(haul_device *device, void *stream) { destroy(device, api_of(device)->stream_destroy, stream); }
+void hl_gpu_event_destroy(haul_device *device, void *event) { destroy(device, api_of(device)->event_destroy, event); }
 
 haul_status hl_gpu_launch(haul_function *function, const hl_dispatch *dispatch, void *stream, haul_diag **out_diag) {
     const haul_native_launch *n = &dispatch->native;

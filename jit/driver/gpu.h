@@ -31,8 +31,9 @@ haul_status hl_gpu_count(const hl_driver *driver, const char *name, int *out_cou
 int hl_gpu_describe(hl_gpu_calls *calls, haul_device *device, unsigned multiprocessors_attribute, unsigned shared_attribute);
 /* The rest of it: finds the target that serves `chip`. */
 haul_status hl_gpu_choose_target(haul_device *device, const char *chip, haul_diag **out_diag);
-/* The end of `load`, once `info.native` is set: fills in the rest of `info`, and unloads the module if any call has failed. */
-void hl_gpu_finish_load(hl_gpu_calls *calls, haul_function *function);
+/* The end of `load`, once `info.native` is set: fills in the rest of `info`, leaves, and unloads the module if anything failed.
+ */
+haul_status hl_gpu_finish_load(hl_gpu_calls *calls, haul_function *function, haul_diag **out_diag);
 
 haul_status hl_gpu_synchronize(haul_device *device, haul_diag **out_diag);
 haul_status hl_gpu_allocate(haul_device *device, size_t bytes, void **out_pointer, haul_diag **out_diag);

@@ -40,6 +40,8 @@ enum {
     HL_GPU_FUNCTION_REGISTERS = 4,
     HL_GPU_FUNCTION_MAX_DYNAMIC_SHARED = 8
 };
+/* Streams synchronise with the default stream, and events keep time. */
+enum { HL_GPU_DEFAULT_FLAGS = 0 };
 
 enum { HL_CUDA_MULTIPROCESSORS = 16, HL_CUDA_MAJOR = 75, HL_CUDA_MINOR = 76, HL_CUDA_MAX_SHARED_OPT_IN = 97 };
 enum { HL_CUDA_JIT_ERROR_LOG = 5, HL_CUDA_JIT_ERROR_LOG_BYTES = 6 };

@@ -26,12 +26,13 @@ typedef struct mapping {
 
 static haul_status check_innermost(const mapping *m, haul_diag **out_diag) {
     uint32_t dim = m->map->order[0];
-    int64_t extent = m->view->shape[dim], bytes = extent * m->element_bytes;
+    int64_t extent = m->view->shape[dim];
     if ((uintptr_t)m->view->data % GRANULE)
         return REFUSE(m, "the address %p must be a multiple of %d bytes", m->view->data, GRANULE);
     if (extent > 1 && m->view->strides[dim] != 1)
         return REFUSE(m, "dimension %u has stride %" PRId64 ", and the innermost dimension must have stride 1", dim,
                       m->view->strides[dim]);
+    int64_t bytes = extent * m->element_bytes;
     /* An H100 is reported to do this; the PTX ISA does not say. */
     if (m->map->stored && bytes % GRANULE)
         return REFUSE(m,
@@ -60,6 +61,8 @@ static haul_status check_outer(const mapping *m, uint32_t dim, int64_t inner_byt
 /* Fills in the address, extents and strides. A dimension of extent 1 is never stepped along, so whatever its own stride, it gets
  * the smallest that the driver accepts. */
 static haul_status describe_view(const mapping *m, hl_tensor_layout *layout, haul_diag **out_diag) {
+    haul_status status = check_innermost(m, out_diag);
+    if (status != HAUL_OK) return status;
     layout->address = m->view->data;
     int64_t inner_bytes = m->element_bytes;
     for (uint32_t i = 0; i < layout->rank; i++) {
@@ -68,7 +71,7 @@ static haul_status describe_view(const mapping *m, hl_tensor_layout *layout, hau
         if (extent > max_extent)
             return REFUSE(m, "dimension %u has extent %" PRId64 ", and 32-bit coordinates reach 2^31 at most", dim, extent);
         if (i > 0 && extent > 1) {
-            haul_status status = check_outer(m, dim, inner_bytes, out_diag);
+            status = check_outer(m, dim, inner_bytes, out_diag);
             if (status != HAUL_OK) return status;
             stride_bytes *= m->view->strides[dim];
         } else if (i > 0) stride_bytes = hl_min(hl_round_up(inner_bytes, GRANULE), stride_limit - GRANULE);
@@ -76,7 +79,7 @@ static haul_status describe_view(const mapping *m, hl_tensor_layout *layout, hau
         layout->dims[i] = (uint64_t)extent;
         inner_bytes = stride_bytes * extent;
     }
-    return check_innermost(m, out_diag);
+    return HAUL_OK;
 }
 
 static char *stand_in_of(const haul_function *function, uint32_t map) { return function->stand_ins + (size_t)map * GRANULE; }

@@ -91,7 +91,7 @@ haul_status hl_view_check_layout(const hl_param *param, const hl_argument *view,
                       haul_type_name(param->info.type));
     if (param->align && address % param->align)
         return REFUSE("the address %p is aligned to %u bytes, and the kernel assumes %u", view->data,
-                      1U << hl_trailing_zeros(address), param->align);
+                      (uint32_t)(address & -address), param->align);
     for (uint32_t dim = 0; dim < param->info.rank; dim++) {
         haul_status status = view->shape[dim] > 1 ? check_stride(param, view, dim, out_diag) : HAUL_OK;
         if (status != HAUL_OK) return status;
