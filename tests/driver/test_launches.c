@@ -1,0 +1,238 @@
+/* What loads and launches ask of a driver, and how they take its failures, seen through a fake one. */
+#include "codegen/program.h"
+#include "driver/use_fake.h"
+
+static int allocations, checks;
+
+/* The linker routes the library's calls of three of its own functions through these. */
+/* NOLINTBEGIN(bugprone-reserved-identifier,misc-use-internal-linkage) */
+void *__real_hl_malloc(size_t bytes), *__wrap_hl_malloc(size_t bytes);
+void *__real_hl_realloc(void *pointer, size_t bytes), *__wrap_hl_realloc(void *pointer, size_t bytes);
+haul_status __real_hl_launch_check(haul_launch *launch, haul_diag **out_diag);
+haul_status __wrap_hl_launch_check(haul_launch *launch, haul_diag **out_diag);
+
+void *__wrap_hl_malloc(size_t bytes) { return allocations++, __real_hl_malloc(bytes); }
+void *__wrap_hl_realloc(void *pointer, size_t bytes) { return allocations++, __real_hl_realloc(pointer, bytes); }
+haul_status __wrap_hl_launch_check(haul_launch *launch, haul_diag **out_diag) {
+    return checks++, __real_hl_launch_check(launch, out_diag);
+}
+/* NOLINTEND(bugprone-reserved-identifier,misc-use-internal-linkage) */
+
+static const char *const second_cards[] = {"cuda:1", "hip:1"};
+
+/* Stores `n` through shared memory of the given size. With the engine it also prefetches a box of the map `x`. */
+static haul_program *compile_sample(const char *target, int64_t shared_bytes, bool with_map) {
+    haul_builder *b = haul_builder_create("sample");
+    haul_value *n = haul_param(b, "n", HAUL_I32), *zero = haul_i32(b, 0);
+    haul_value *y = haul_param_view(b, "y", HAUL_I32, 1, HAUL_WRITE);
+    haul_value *slot = haul_at1(b, haul_shared_1d(b, "staging", HAUL_I32, shared_bytes / 4), haul_thread_id(b, 0));
+    haul_set_grid(b, haul_i32(b, 2), NULL, NULL);
+    haul_store(b, slot, n);
+    haul_barrier(b);
+    haul_store(b, haul_at1(b, y, zero), haul_load(b, slot));
+    if (with_map) {
+        haul_value *x = haul_param_tensor_map(b, "x", HAUL_I32, 1, HAUL_READ, (const int64_t[]){64}, NULL);
+        haul_tensor_prefetch(b, haul_at1(b, x, zero), NULL, 0);
+    }
+    haul_kernel *kernel = finish_kernel(b);
+    haul_program *program = compile_for(kernel, target, NULL);
+    haul_kernel_destroy(kernel);
+    return program;
+}
+
+/* The fake never reads the addresses. */
+static void set_arguments(haul_launch *launch, int n, int64_t x_length) {
+    haul_launch_set_int(launch, "n", n);
+    haul_launch_set_view(launch, "y", HAUL_I32, (void *)0x10000, 1, (const int64_t[]){1}, NULL);
+    if (x_length >= 0) haul_launch_set_view(launch, "x", HAUL_I32, (void *)0x20000, 1, &x_length, NULL);
+}
+
+static void close_run(test_run *run) {
+    haul_device *device = run->device;
+    run_destroy(run);
+    haul_device_destroy(device);
+}
+
+START_TEST(an_unchanged_launch_goes_straight_to_the_driver) {
+    fake_state *state = use_fake(FAKE_DRIVER);
+    test_run run = run_load(open_device("cuda"), compile_sample("sm_90", 1024, true));
+    static const struct {
+        int n, x_length, checks, encodes;
+    } rounds[] = {{1, 100, 1, 1}, {1, 100, 1, 1}, {2, 100, 2, 1}, {2, 104, 3, 2}, {2, 0, 4, 3}, {2, 0, 4, 3}};
+    allocations = 0;
+    for (int i = 0; i < COUNT_OF(rounds); i++) {
+        set_arguments(run.launch, rounds[i].n, rounds[i].x_length);
+        ASSERT_OK(haul_launch_run(run.launch, NULL, &diag));
+        ck_assert_int_eq(checks, rounds[i].checks);
+        ck_assert_int_eq(state->encodes, rounds[i].encodes);
+        ck_assert_int_eq(state->launches, i + 1);
+    }
+    ck_assert_int_eq(allocations, 0);
+
+    /* With the context current, one call finds that out and the other launches. */
+    state->stack[state->depth++] = 0;
+    state->calls = 0;
+    ASSERT_OK(haul_launch_run(run.launch, NULL, &diag));
+    ck_assert_int_eq(state->calls, 2);
+    close_run(&run);
+}
+END_TEST
+
+START_TEST(an_empty_grid_launches_nothing) {
+    fake_state *state = use_fake(FAKE_DRIVER);
+    test_run run = run_load(open_device("hip"), compile_sample("gfx942", 1024, false));
+    set_arguments(run.launch, 1, -1);
+    haul_launch_set_grid(run.launch, 4, 0, 1);
+    ASSERT_OK(haul_launch_run(run.launch, NULL, &diag));
+    ck_assert_int_eq(state->launches, 0);
+    close_run(&run);
+}
+END_TEST
+
+/* Uses every kind of call on a card that is not current, up to the first failure, and then destroys what it made. */
+static haul_status use_everything(const char *id, const haul_program *program, bool with_map, int *out_working_calls,
+                                  const fake_state *state) {
+    haul_device *device = NULL;
+    haul_stream *stream = NULL;
+    haul_event *event = NULL;
+    haul_function *function = NULL;
+    haul_launch *launch = NULL;
+    void *memory = NULL;
+    double ms = 0;
+    haul_status status = haul_device_open(id, &device, NULL);
+    if (!status) status = haul_stream_create(device, &stream, NULL);
+    if (!status) status = haul_event_create(device, &event, NULL);
+    if (!status) status = haul_memory_allocate(device, sizeof ms, &memory, NULL);
+    if (!status) status = haul_memory_upload(device, memory, &ms, sizeof ms, stream, NULL);
+    if (!status) status = haul_function_load(device, program, &function, NULL);
+    if (!status) status = haul_launch_create(function, &launch, NULL);
+    set_arguments(launch, 1, with_map ? 100 : -1);
+    if (!status) status = haul_launch_run(launch, stream, NULL);
+    if (!status) status = haul_event_record(event, stream, NULL);
+    if (!status) status = haul_event_elapsed_ms(event, event, &ms, NULL);
+    if (!status) status = haul_device_synchronize(device, NULL);
+    *out_working_calls = state->calls;
+    haul_launch_destroy(launch);
+    haul_function_destroy(function);
+    (void)haul_memory_free(device, memory, NULL);
+    haul_event_destroy(event);
+    haul_stream_destroy(stream);
+    haul_device_destroy(device);
+    return status;
+}
+
+START_TEST(each_driver_call_may_fail) {
+    fake_state *state = use_fake(FAKE_DRIVER);
+    bool is_cuda = _i == 0;
+    haul_program *program = compile_sample(is_cuda ? "sm_90" : "gfx942", 60 << 10, is_cuda);
+    int calls = 0, ignored = 0;
+    ck_assert_int_eq(use_everything(second_cards[_i], program, is_cuda, &calls, state), HAUL_OK);
+    ck_assert_int_eq(state->worked_on, 1);
+    ck_assert_int_gt(calls, 40);
+    state->failure = 999;
+    for (int call = 1; call <= calls; call++) {
+        state->calls = 0;
+        state->failing_call = call;
+        haul_status status = use_everything(second_cards[_i], program, is_cuda, &ignored, state);
+        ck_assert_msg(status == HAUL_ERROR_DRIVER || status == HAUL_ERROR_NO_DEVICE, "call %d: %s", call,
+                      haul_status_name(status));
+        ck_assert_msg(state->live == 0, "when call %d fails, %d handles are left", call, state->live);
+        ck_assert_msg(state->depth == 0 && state->hip_current == 0, "when call %d fails, another card is left current", call);
+        ck_assert_uint_eq(state->last_error, 0);
+    }
+    haul_program_destroy(program);
+}
+END_TEST
+
+START_TEST(a_failure_has_the_status_of_its_kind) {
+    fake_state *state = use_fake(FAKE_DRIVER);
+    haul_device *device = open_device(second_cards[_i]);
+    state->failing_name = _i == 0 ? "cuMemAlloc_v2" : "hipMalloc";
+    void *memory = NULL;
+    state->failure = 1;
+    ASSERT_FAILS(haul_memory_allocate(device, 64, &memory, &diag), HAUL_ERROR_DRIVER,
+                 ":1: allocating 64 bytes failed: FAKE_ERROR (1), as the test asked");
+    state->failure = HL_GPU_OUT_OF_MEMORY;
+    ASSERT_FAILS(haul_memory_allocate(device, 64, &memory, &diag), HAUL_ERROR_MEMORY, "allocating 64 bytes");
+    state->failure = HL_GPU_ILLEGAL_ADDRESS;
+    ASSERT_FAILS(haul_memory_allocate(device, 64, &memory, &diag), HAUL_ERROR_DEVICE_LOST, "only a new process");
+    haul_device_destroy(device);
+}
+END_TEST
+
+START_TEST(a_failed_load_carries_the_drivers_log) {
+    fake_state *state = use_fake(FAKE_DRIVER);
+    state->failing_name = "cuModuleLoadDataEx";
+    state->failure = HL_CUDA_UNSUPPORTED_PTX_VERSION;
+    haul_device *device = open_device("cuda");
+    haul_program *program = compile_sample("sm_90", 1024, false);
+    haul_function *function = NULL;
+    ASSERT_FAILS(
+        haul_function_load(device, program, &function, &diag), HAUL_ERROR_DRIVER,
+        "loading 'sample' failed: FAKE_ERROR (222), as the test asked. The kernel needs a newer driver. The driver's log:\n"
+        "the assembler's own words");
+    haul_program_destroy(program);
+    haul_device_destroy(device);
+}
+END_TEST
+
+START_TEST(code_for_one_chip_does_not_load_on_a_newer_one) {
+    fake_state *state = use_fake(FAKE_DRIVER);
+    static const int generations[] = {100, 103, 120};
+    state->generations[0] = generations[_i];
+    haul_device *device = open_device("cuda");
+    haul_program *program = compile_sample("sm_100", 1024, false);
+    haul_function *function = NULL;
+    ASSERT_OK(haul_function_load(device, program, &function, &diag));
+    haul_function_destroy(function);
+
+    program->unit.signature.chip_specific = true;
+    if (_i == 0) ASSERT_OK(haul_function_load(device, program, &function, &diag));
+    else
+        ASSERT_FAILS(haul_function_load(device, program, &function, &diag), HAUL_ERROR_UNSUPPORTED,
+                     "'sample' uses instructions that only sm_100 has, and cuda:0 is a newer chip");
+    haul_function_destroy(function);
+    haul_program_destroy(program);
+    haul_device_destroy(device);
+}
+END_TEST
+
+START_TEST(a_cluster_reaches_the_driver) {
+    fake_state *state = use_fake(FAKE_DRIVER);
+    test_run run = run_load(open_device("cuda"), compile_sample("sm_90", 1024, false));
+    set_arguments(run.launch, 1, -1);
+    haul_launch_set_grid(run.launch, 2, 4, 1);
+    haul_launch_set_cluster(run.launch, 2, 4, 1);
+    ASSERT_OK(haul_launch_run(run.launch, NULL, &diag));
+    ck_assert(state->cluster[0] == 2 && state->cluster[1] == 4 && state->cluster[2] == 1);
+    close_run(&run);
+}
+END_TEST
+
+START_TEST(an_old_driver_serves_all_but_clusters_and_maps) {
+    use_fake(OLD_FAKE_DRIVER);
+    haul_device *device = open_device("cuda");
+    test_run run = run_load(device, compile_sample("sm_90", 1024, false));
+    set_arguments(run.launch, 1, -1);
+    ASSERT_OK(haul_launch_run(run.launch, NULL, &diag));
+    haul_launch_set_cluster(run.launch, 2, 1, 1);
+    ASSERT_FAILS(haul_launch_run(run.launch, NULL, &diag), HAUL_ERROR_UNSUPPORTED, "clusters need a driver of CUDA 12 or later");
+    run_destroy(&run);
+
+    run = run_load(device, compile_sample("sm_90", 1024, true));
+    set_arguments(run.launch, 1, 100);
+    ASSERT_FAILS(haul_launch_run(run.launch, NULL, &diag), HAUL_ERROR_UNSUPPORTED, "this one lacks cuTensorMapEncodeTiled");
+    close_run(&run);
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_test(tests, an_unchanged_launch_goes_straight_to_the_driver);
+    tcase_add_test(tests, an_empty_grid_launches_nothing);
+    tcase_add_loop_test(tests, each_driver_call_may_fail, 0, COUNT_OF(second_cards));
+    tcase_add_loop_test(tests, a_failure_has_the_status_of_its_kind, 0, COUNT_OF(second_cards));
+    tcase_add_test(tests, a_failed_load_carries_the_drivers_log);
+    tcase_add_loop_test(tests, code_for_one_chip_does_not_load_on_a_newer_one, 0, 3);
+    tcase_add_test(tests, a_cluster_reaches_the_driver);
+    tcase_add_test(tests, an_old_driver_serves_all_but_clusters_and_maps);
+}
