@@ -14,11 +14,17 @@ static void register_targets(void) {
     LLVMInitializeAMDGPUTargetMC();
     LLVMInitializeAMDGPUAsmPrinter();
     LLVMInitializeAMDGPUAsmParser();
+    LLVMInitializeNativeTarget();
+    LLVMInitializeNativeAsmPrinter();
+}
+
+void hl_register_targets(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, register_targets);
 }
 
 haul_status hl_machine_lower(hl_machine *machine, const hl_unit *unit, haul_diag **out_diag) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, register_targets);
+    hl_register_targets();
     *machine = (hl_machine){.unit = unit};
     haul_status status = hl_lower(unit, false, &machine->module, out_diag);
     if (status != HAUL_OK) return status;

@@ -21,4 +21,7 @@ haul_status hl_machine_optimize(const hl_machine *machine, hl_module *module, ha
 haul_status hl_machine_emit(hl_machine *machine, LLVMCodeGenFileType type, hl_text *out, haul_diag **out_diag);
 void hl_machine_release(hl_machine *machine);
 
+/* Registers the GPUs' back ends and the host's, all at once: LLVM's list of them cannot grow while another thread searches it. */
+void hl_register_targets(void);
+
 #endif

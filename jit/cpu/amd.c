@@ -237,5 +237,5 @@ const hl_model hl_amd_models[] = {
     {.pattern = AMDGCN "sched.barrier"},
     {.pattern = AMDGCN "sched.group.barrier"},
     {.pattern = AMDGCN "s.setprio"},
-    {NULL},
+    {0},
 };

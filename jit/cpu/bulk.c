@@ -201,7 +201,9 @@ static void track_piece(const void *context, piece part) {
     if (!part.global) return;
     if (x->shared_access.kind == HL_READ)
         hl_track_shared(x->t, x->t->block, x->shared_buffer, x->shared + part.offset, part.bytes, x->shared_access);
-    if (x->global_buffer->watched) hl_track_global(x->t, x->global_buffer, (uintptr_t)part.global, part.bytes, x->global_access);
+    /* The map of an empty view points to a stand-in, which is nobody's data. */
+    if (x->global_buffer->watched && x->global_buffer->bytes)
+        hl_track_global(x->t, x->global_buffer, (uintptr_t)part.global, part.bytes, x->global_access);
 }
 
 static void track_pieces(transfer *x) {
@@ -327,5 +329,5 @@ const hl_model hl_bulk_models[] = {
     {BULK "wait.group.read", wait, NULL, HL_MODEL_STORES, HL_STORE_READS},
     {"llvm.nvvm.fence.proxy.async", fence, NULL, HL_MODEL_ASYNC_PROXY, 0},
     {"llvm.nvvm.prefetch.tensormap*", NULL, NULL, 0, 0},
-    {NULL},
+    {0},
 };

@@ -1,6 +1,8 @@
 /* Compiles a program for the host and links it into the process with ORC. */
 #include "cpu/code.h"
 
+#include "codegen/machine.h"
+
 #include <llvm-c/Analysis.h>
 #include <llvm-c/TargetMachine.h>
 #include <math.h>
@@ -202,14 +204,8 @@ static void build(void *context) {
     memcpy((void *)&code->entry, &entry, sizeof entry);
 }
 
-static void register_host(void) {
-    LLVMInitializeNativeTarget();
-    LLVMInitializeNativeAsmPrinter();
-}
-
 haul_status hl_code_create(const haul_program *program, hl_code **out_code, haul_diag **out_diag) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    (void)pthread_once(&once, register_host);
+    hl_register_targets();
     hl_code *code = hl_malloc(sizeof *code);
     if (!code) return hl_fail_memory(out_diag);
     code->arena.escape = &code->escape;

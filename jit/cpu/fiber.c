@@ -89,7 +89,7 @@ void hl_fiber_prepare(hl_fiber *fiber, const hl_stacks *stacks, size_t index, vo
 #if defined(HL_TSAN)
     fiber->sanitizer = __tsan_create_fiber(0);
 #endif
-    uintptr_t *saved = (uintptr_t *)(void *)top - SAVED_WORDS;
+    uintptr_t *saved = (uintptr_t *)top - SAVED_WORDS;
     memset(saved, 0, SAVED_WORDS * sizeof *saved);
     saved[0] = (uintptr_t)function;
     saved[1] = (uintptr_t)argument;

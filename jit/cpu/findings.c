@@ -150,7 +150,7 @@ static haul_status fail_with(const hl_cpu_results *results, bool more, haul_diag
     /* The diagnostic puts the first position in front itself. */
     add_line(&prefix, &first->at);
     haul_status status =
-        all.failed || prefix.failed
+        all.failed || prefix.failed || !all.data
             ? hl_fail_memory(out_diag)
             : hl_fail_at(out_diag, HAUL_ERROR_FINDINGS, (hl_loc){first->at.file, first->at.line}, "%s", all.data + prefix.length);
     hl_text_release(&all);

@@ -318,9 +318,9 @@ static void check_visits(hl_block *block) {
     hl_cluster *c = block->cluster;
     hl_tally all = {0};
     for (uint32_t i = 0; i < c->run->block_threads; i++) hl_release(&block->threads[i], &all);
+    const uint32_t *known = hl_tally_open(c, &all)->at + c->run->first_slot[HL_STEPS];
     for (uint32_t i = 0; i < c->run->cluster_threads; i++)
-        if (block->visits[i].step > all.clock->at[c->run->first_slot[HL_STEPS] + i])
-            report_gone(NULL, c, hl_side_of(&c->threads[i], block->visits[i].point));
+        if (block->visits[i].step > known[i]) report_gone(NULL, c, hl_side_of(&c->threads[i], block->visits[i].point));
     hl_tally_clear(c, &all);
 }
 
@@ -405,5 +405,5 @@ const hl_model hl_mbarrier_models[] = {
      .flags = HL_MODEL_COPIES | HL_MODEL_COPY_ARRIVAL},
     {"llvm.nvvm.fence.mbarrier_init.release.cluster", .alone = fence_inits},
     {"llvm.nvvm.mapa.shared.cluster", .alone = map_to_rank},
-    {NULL},
+    {0},
 };

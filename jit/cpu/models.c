@@ -49,7 +49,10 @@ void hl_approximate(hl_thread *t, const hl_point *p, uint64_t *frame) {
     memcpy(&x, frame, sizeof x);
     x = flushed(x);
     uint32_t op = p->model->detail;
-    x = flushed(op == HL_HW_EXP2 ? exp2f(x) : op == HL_HW_LOG2 ? log2f(x) : op == HL_HW_RCP ? 1 / x : (float)(1 / sqrt(x)));
+    x = flushed(op == HL_HW_EXP2   ? exp2f(x)
+                : op == HL_HW_LOG2 ? log2f(x)
+                : op == HL_HW_RCP  ? 1 / x
+                                   : (float)(1 / sqrt((double)x)));
     memcpy(&frame[p->results], &x, sizeof x);
 }
 
@@ -97,5 +100,5 @@ const hl_model hl_common_models[] = {
     {.pattern = "llvm.assume"},
     {.pattern = "llvm.lifetime.*"},
     {.pattern = "llvm.experimental.noalias.scope.decl"},
-    {NULL},
+    {0},
 };

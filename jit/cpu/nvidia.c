@@ -137,5 +137,5 @@ const hl_model hl_nvidia_models[] = {
     {NVVM "cp.async.cg.shared.global.#.s", copy, NULL, HL_MODEL_COPIES, true},
     {NVVM "cp.async.commit.group", .alone = commit},
     {NVVM "cp.async.wait.group", wait, NULL, HL_MODEL_COPIES, 0},
-    {NULL},
+    {0},
 };

@@ -1,23 +1,15 @@
-/* The device's vprintf, for the formats that the lowering writes. */
+/* The device's vprintf, for the formats that the lowering writes: "%lld", "%llu", "%0Nllx" and "%.Ng", each of 8 bytes. */
 #include "cpu/machine.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { MAX_OUTPUT_BYTES = 16 << 20 };
 
-/* Arguments lie in order, each aligned to its size. */
-static uint64_t next_argument(const char *arguments, size_t *at, size_t bytes) {
-    uint64_t bits = 0;
-    *at = (size_t)hl_round_up((int64_t)*at, (int64_t)bytes) + bytes;
-    memcpy(&bits, arguments + *at - bytes, bytes);
-    return bits;
-}
-
-static void print_float(hl_text *output, char conversion, int precision, uint64_t bits) {
-    char text[512];
-    double value = haul_float_from_bits(HAUL_F64, bits);
-    (void)snprintf(text, sizeof text, conversion == 'f' ? "%.*f" : conversion == 'e' ? "%.*e" : "%.*g", precision, value);
+static void print_float(hl_text *output, int digits, uint64_t bits) {
+    char text[64];
+    (void)snprintf(text, sizeof text, "%.*g", digits, haul_float_from_bits(HAUL_F64, bits));
     /* Whatever the locale puts among the digits is its decimal point. */
     size_t whole = strspn(text, "-0123456789"),
            point = whole && text[whole - 1] != '-' ? strcspn(text + whole, "0123456789e") : 0;
@@ -25,35 +17,26 @@ static void print_float(hl_text *output, char conversion, int precision, uint64_
 }
 
 /* Prints the conversion that follows a '%', and returns what follows that. */
-static const char *print_conversion(hl_text *output, const char *format, const char *arguments, size_t *at) {
-    int precision = 6;
-    if (*format == '.')
-        for (precision = 0; *++format >= '0' && *format <= '9';) precision = 10 * precision + (*format - '0');
-    size_t longs = strspn(format, "l"), bytes = longs ? 8 : 4;
-    char conversion = format[longs];
-    switch (conversion) {
-    case 'd':
-        hl_text_format(output, "%lld", (long long)hl_wrap(longs ? HAUL_I64 : HAUL_I32, next_argument(arguments, at, bytes)));
-        break;
-    case 'u': hl_text_format(output, "%llu", (unsigned long long)next_argument(arguments, at, bytes)); break;
-    case 's': hl_text_add(output, hl_host(next_argument(arguments, at, 8))); break;
-    case 'e':
-    case 'f':
-    case 'g': print_float(output, conversion, precision, next_argument(arguments, at, 8)); break;
-    default: hl_text_append(output, &conversion, conversion != 0); break;
-    }
-    return format + longs + (conversion != 0);
+static const char *print_number(hl_text *output, const char *format, uint64_t bits) {
+    int digits = (int)strtol(format + (*format == '.'), NULL, 10);
+    format += strspn(format, ".0123456789l");
+    if (*format == 'g') print_float(output, digits, bits);
+    else if (*format == 'd') hl_text_format(output, "%lld", (long long)bits);
+    else if (*format == 'u') hl_text_format(output, "%llu", (unsigned long long)bits);
+    else hl_text_format(output, "%0*llx", digits, (unsigned long long)bits);
+    return format + 1;
 }
 
 void hl_print(hl_thread *t, const hl_point *p, uint64_t *frame) {
     hl_text *output = &t->cluster->run->output;
     frame[p->results] = 0;
     if (output->length >= MAX_OUTPUT_BYTES) return;
-    size_t at = 0;
+    const uint64_t *numbers = (const void *)hl_host(frame[1]);
     for (const char *format = hl_host(frame[0]); *format;) {
-        size_t plain = strcspn(format, "%");
+        bool escapes = format[0] == '%' && format[1] == '%';
+        size_t plain = escapes ? 1 : strcspn(format, "%");
         hl_text_append(output, format, plain);
-        format = format[plain] ? print_conversion(output, format + plain + 1, hl_host(frame[1]), &at) : format + plain;
+        format = plain ? format + plain + escapes : print_number(output, format + 1, *numbers++);
     }
     if (output->length >= MAX_OUTPUT_BYTES) hl_text_add(output, "(the output stops here, at 16 MiB)\n");
 }

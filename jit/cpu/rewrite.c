@@ -169,19 +169,13 @@ static const local *local_of(const rewriter *r, LLVMValueRef alloca) {
     return NULL;
 }
 
+static bool has_scope(const rewriter *r, LLVMValueRef atomic, const char *name) {
+    return LLVMGetAtomicSyncScopeID(atomic) == LLVMGetSyncScopeID(r->module->context, name, strlen(name));
+}
+
 static hl_reach reach_of(const rewriter *r, LLVMValueRef atomic) {
-    static const struct {
-        const char *name;
-        hl_reach reach;
-    } scopes[] = {{"singlethread", HL_REACH_BLOCK},
-                  {"wavefront", HL_REACH_BLOCK},
-                  {"workgroup", HL_REACH_BLOCK},
-                  {"block", HL_REACH_BLOCK},
-                  {"cluster", HL_REACH_CLUSTER}};
-    for (size_t i = 0; i < HL_COUNT(scopes); i++)
-        if (LLVMGetAtomicSyncScopeID(atomic) == LLVMGetSyncScopeID(r->module->context, scopes[i].name, strlen(scopes[i].name)))
-            return scopes[i].reach;
-    return HL_REACH_DEVICE;
+    if (has_scope(r, atomic, "block") || has_scope(r, atomic, "workgroup")) return HL_REACH_BLOCK;
+    return has_scope(r, atomic, "cluster") ? HL_REACH_CLUSTER : HL_REACH_DEVICE;
 }
 
 static void read_ordering(const rewriter *r, hl_point *p, LLVMValueRef atomic) {
@@ -241,6 +235,11 @@ static void hook_typed_access(rewriter *r, LLVMValueRef instruction, unsigned op
 }
 
 static void hook_fence(rewriter *r, LLVMValueRef fence) {
+    /* Such a fence is no instruction, and only holds the compiler's order. */
+    if (has_scope(r, fence, "wavefront")) {
+        replace(fence, NULL);
+        return;
+    }
     hl_point *p = add_point(r, fence);
     read_ordering(r, p, fence);
     call_event(r, hl_on_fence, p, NULL);

@@ -149,9 +149,11 @@ static void thin(const visit *v, crowd *all) {
         if (is_foreign(v, access)) {
             if (foreign++ >= KEPT_FROM_OTHER_CLUSTERS && !(kinds & ~all->kinds)) continue;
         } else {
-            uint64_t *seen = &c->clocks.seen[access->slot], mark = round << 5 | kinds;
-            if (*seen == mark) continue;
-            *seen = mark;
+            /* This round's number, above a bit for each kind that the slot has shown in it. */
+            uint64_t *seen = &c->clocks.seen[access->slot];
+            if (*seen >> 32 != round) *seen = round << 32;
+            if (*seen & hl_bit(kinds)) continue;
+            *seen |= hl_bit(kinds);
         }
         if (supersedes(v, access)) continue;
         all->kinds |= kinds;
