@@ -1,0 +1,154 @@
+/* Breaks the synchronisation of every reference kernel, one op at a time, after the passes have placed and counted it. A mutant
+ * is harmful if some unchecked schedule gives a wrong answer, a hang or a fault. One checked run must report every such mutant.
+ */
+#include "codegen/program.h"
+#include "ir/emit.h"
+#include "kernels.h"
+#include "support/devices.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { SEEDS = 4, STEP_LIMIT = 1 << 22 };
+static const char *const targets[] = {"sm_80", "sm_90", "gfx942"};
+
+typedef struct trial {
+    ref_data data;
+    haul_device *device;
+    haul_program *program;
+    int mutants, harmful, reported;
+} trial;
+
+static haul_status run_once(trial *t, haul_launch *launch, uint32_t flags, uint64_t seed, haul_diag **out_diag) {
+    haul_check_options checks = {.size = sizeof checks, .flags = flags, .seed = seed, .step_limit = STEP_LIMIT};
+    haul_launch_set_checks(launch, &checks);
+    ref_data_reset(&t->data);
+    return haul_launch_run(launch, NULL, out_diag);
+}
+
+static bool goes_wrong(trial *t, haul_launch *launch, uint32_t flags, uint64_t seed, char *out_message) {
+    haul_diag *diag = NULL;
+    haul_status status = run_once(t, launch, flags, seed, &diag);
+    snprintf(out_message, REF_MESSAGE_SIZE, "%s", haul_diag_text(diag));
+    haul_diag_destroy(diag);
+    ck_assert_msg(status == HAUL_OK || status == HAUL_ERROR_FINDINGS, "%s", out_message);
+    /* An unchecked run reports some broken rules too, and those are not yet harm. */
+    const haul_finding *finding;
+    for (uint32_t i = 0; (finding = haul_launch_finding(launch, i)); i++)
+        if (finding->kind >= HAUL_FINDING_DEADLOCK || !(flags & HAUL_CHECK_OFF)) return true;
+    return !ref_data_check(&t->data, out_message);
+}
+
+static bool some_schedule_goes_wrong(trial *t, haul_launch *launch, uint32_t flags, char *out_message) {
+    for (uint64_t run = 0; run < 2 * SEEDS; run++)
+        if (goes_wrong(t, launch, flags | (run % 2 ? HAUL_CHECK_EARLY_COPIES : 0), run / 2, out_message)) return true;
+    return false;
+}
+
+/* Loads the program as its IR now stands. `change` is NULL for the kernel as it was written. */
+static void judge(trial *t, const char *change, const char *name, hl_loc loc) {
+    haul_function *function;
+    haul_launch *launch;
+    ASSERT_OK(haul_function_load(t->device, t->program, &function, &diag));
+    ASSERT_OK(haul_launch_create(function, &launch, &diag));
+    ref_bind(&t->data.problem, launch, t->data.arrays);
+    char message[REF_MESSAGE_SIZE];
+    const char *kernel = t->data.problem.kernel->name, *device = haul_device_get_info(t->device)->id;
+    bool harmful = some_schedule_goes_wrong(t, launch, change ? HAUL_CHECK_OFF : 0, message);
+    if (change) {
+        bool reported = run_once(t, launch, 0, 0, NULL) == HAUL_ERROR_FINDINGS;
+        ck_assert_msg(reported || !harmful, "%s on %s: nothing is reported after %s '%s' of %s:%u, but %s", kernel, device,
+                      change, name, loc.file, loc.line, message);
+        t->mutants++;
+        t->harmful += harmful;
+        t->reported += reported;
+    } else {
+        ck_assert_msg(!harmful, "%s on %s, unchanged: %s", kernel, device, message);
+    }
+    haul_launch_destroy(launch);
+    haul_function_destroy(function);
+}
+
+/* The op table says which ops wait, meet or fence, so new ones are mutated too. */
+static void try_deleting(trial *t, hl_op *op) {
+    if ((hl_effects(op) & HL_IS_SYNCS) != HL_IS_SYNCS || op->type != HAUL_VOID || hl_region_count(op)) return;
+    hl_region *region = op->parent;
+    hl_op *next = op->next;
+    hl_op_remove(op);
+    judge(t, "deleting", hl_op_name(op), op->loc);
+    hl_op_insert(region, next, op);
+}
+
+static void try_raising(trial *t, hl_op *op) {
+    for (int i = 0; i < HL_MAX_ATTRS; i++) {
+        const hl_attr_info *attr = hl_op_table[op->code].attrs[i];
+        if (!attr || strcmp(attr->name, "pending") != 0 || op->attr[i] >= HL_MAX_WAIT_COUNT) continue;
+        op->attr[i]++;
+        judge(t, "raising the count of", hl_op_name(op), op->loc);
+        op->attr[i]--;
+    }
+}
+
+static void try_flipping(trial *t, hl_op *op) {
+    if (op->code != HL_MBAR_WAIT) return;
+    hl_op *phase = op->args[1];
+    hl_emitter e = hl_before(op);
+    op->args[1] = hl_binary_int(&e, HL_XOR, phase, 1);
+    judge(t, "flipping the parity of", hl_op_name(op), op->loc);
+    op->args[1] = phase;
+}
+
+/* A ring is an array with a slot for each stage. Its last slot becomes its first. */
+static void try_shrinking(trial *t, const hl_op *ring) {
+    haul_kernel *k = t->program->unit.k;
+    const hl_array *array = ring->array;
+    if (array->shape[0] != *ref_value(&t->data.problem, "stages") || array->shape[0] < 2) return;
+    hl_op_list places = {0}, offsets = {0};
+    HL_WALK (op, &k->body) {
+        if (op->code != HL_OFFSET || op->view->root != ring) continue;
+        HL_PUSH(&k->arena, places, op);
+        HL_PUSH(&k->arena, offsets, op->args[1]);
+        hl_emitter e = hl_before(op);
+        op->args[1] =
+            hl_binary_int(&e, HL_REM, op->args[1], (array->shape[0] - 1) * array->strides[0] * haul_type_size(array->element));
+    }
+    judge(t, "shrinking", array->name, array->loc);
+    for (uint32_t i = 0; i < places.count; i++) places.items[i]->args[1] = offsets.items[i];
+}
+
+START_TEST(reports_every_harmful_mutant) {
+    const ref_kernel *kernel = ref_kernel_at(_i / COUNT_OF(targets));
+    const char *target = targets[_i % COUNT_OF(targets)];
+    char id[32];
+    snprintf(id, sizeof id, "cpu:%s", target);
+    ref_problem problem = ref_problem_small(kernel);
+    trial t = {.device = open_device(id)};
+    ck_assert(ref_data_create(&t.data, &problem, 1));
+    ASSERT_OK(ref_compile(&problem, target, NULL, &t.program, &diag));
+
+    haul_kernel *k = t.program->unit.k;
+    judge(&t, NULL, NULL, HL_NOWHERE);
+    HL_WALK (op, &k->body) {
+        try_deleting(&t, op);
+        try_raising(&t, op);
+        try_flipping(&t, op);
+    }
+    for (uint32_t i = 0; i < k->shared.count; i++) try_shrinking(&t, k->shared.items[i]);
+    judge(&t, NULL, NULL, HL_NOWHERE);
+    printf("%-12s %-7s %3d mutants, %3d harmful, %3d reported\n", kernel->name, target, t.mutants, t.harmful, t.reported);
+    ck_assert_msg(t.harmful > 0, "no mutant of %s does harm on %s, so the test shows nothing", kernel->name, target);
+
+    haul_program_destroy(t.program);
+    haul_device_destroy(t.device);
+    ref_data_release(&t.data);
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    for (int i = 0; i < (int)ref_kernel_count() * COUNT_OF(targets); i++) {
+        const haul_target *target;
+        haul_target_find(targets[i % COUNT_OF(targets)], &target, NULL);
+        if (ref_kernel_suits(ref_kernel_at(i / COUNT_OF(targets)), target))
+            tcase_add_loop_test(tests, reports_every_harmful_mutant, i, i + 1);
+    }
+}

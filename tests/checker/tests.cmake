@@ -1,0 +1,2 @@
+target_link_libraries(checker_mutation PRIVATE haul_kernels)
+target_link_options(checker_memory PRIVATE "LINKER:--wrap=hl_malloc")
