@@ -75,6 +75,17 @@ START_TEST(a_store_cannot_end_inside_sixteen_bytes) {
 }
 END_TEST
 
+START_TEST(a_maps_extents_can_size_the_grid) {
+    haul_builder *b = haul_builder_create("rows");
+    haul_value *x = haul_param_tensor_map(b, "x", HAUL_F32, 2, HAUL_READ, LIST(1, 4), NULL);
+    haul_set_grid(b, haul_dim(b, x, 0), NULL, NULL);
+    test_run run = start_trial(b, "cpu:sm_90");
+    haul_launch_set_view(run.launch, "x", HAUL_F32, AT(0x1000), 2, LIST(7, 4), NULL);
+    ck_assert_uint_eq(assert_accepted(&run)->grid[0], 7);
+    end_trial(&run);
+}
+END_TEST
+
 START_TEST(a_ready_map_needs_a_cuda_device) {
     test_run run = start_with_map(HAUL_F32, HAUL_READ);
     haul_launch_set_tensor_map(run.launch, "x", NULL, NULL);
@@ -111,6 +122,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_view_that_the_driver_would_refuse_is_refused_with_the_rule);
     tcase_add_test(tests, a_dimension_of_one_gets_a_stride_that_the_driver_accepts);
     tcase_add_loop_test(tests, a_store_cannot_end_inside_sixteen_bytes, 0, 2);
+    tcase_add_test(tests, a_maps_extents_can_size_the_grid);
     tcase_add_test(tests, a_ready_map_needs_a_cuda_device);
     tcase_add_test(tests, a_box_that_the_driver_would_refuse_is_refused_when_built);
 }
