@@ -21,25 +21,20 @@ static haul_status check_each(const haul_launch *launch, haul_status (*check)(co
     return status;
 }
 
-/* Whether the code or a launch-time expression reads an extent of the parameter (HL_SLOT_DIM and HL_DIM), or a stride. */
-static bool reads(const hl_signature *signature, uint32_t param, hl_slot_kind kind, hl_opcode code) {
+/* Whether the code, or what the launch computes, reads an extent of the parameter. */
+static bool reads_extents(const hl_signature *signature, uint32_t param) {
     for (uint32_t i = 0; i < signature->slots.count; i++)
-        if (signature->slots.items[i].kind == kind && signature->slots.items[i].param == param) return true;
+        if (signature->slots.items[i].kind == HL_SLOT_DIM && signature->slots.items[i].param == param) return true;
     for (uint32_t i = 0; i < signature->steps.count; i++)
-        if (signature->steps.items[i].code == code && signature->steps.items[i].operands[0] == param) return true;
+        if (signature->steps.items[i].code == HL_DIM && signature->steps.items[i].operands[0] == param) return true;
     return false;
 }
 
 static haul_status check_ready_map(const haul_launch *launch, uint32_t index, haul_diag **out_diag) {
     const hl_param *param = param_at(launch, index);
-    if (launch->arguments[index].shape[0] == HAUL_DYNAMIC && reads(launch->signature, index, HL_SLOT_DIM, HL_DIM))
-        return hl_fail_at(out_diag, HAUL_ERROR_ARGUMENT, param->loc,
-                          "'%s': the kernel reads its extents, so haul_launch_set_tensor_map needs a shape", param->info.name);
-    if (reads(launch->signature, index, HL_SLOT_STRIDE, HL_STRIDE))
-        return hl_fail_at(out_diag, HAUL_ERROR_ARGUMENT, param->loc,
-                          "'%s': the kernel reads its strides, which a ready map does not give; use haul_launch_set_view",
-                          param->info.name);
-    return HAUL_OK;
+    if (launch->arguments[index].shape[0] != HAUL_DYNAMIC || !reads_extents(launch->signature, index)) return HAUL_OK;
+    return hl_fail_at(out_diag, HAUL_ERROR_ARGUMENT, param->loc,
+                      "'%s': the kernel reads its extents, so haul_launch_set_tensor_map needs a shape", param->info.name);
 }
 
 static haul_status check_given(const haul_launch *launch, uint32_t index, haul_diag **out_diag) {
