@@ -181,7 +181,14 @@ static hl_op *visit(void *context, hl_emitter *e, hl_op *op) {
         replace_wait(in, e, op);
         return NULL;
     }
-    if (!queue || hl_effects(op) & HL_IS_ASYNC) return op;
+    return op;
+}
+
+/* After the waits, which find their queue by the tokens that they hold. */
+static hl_op *replace_commit(void *context, hl_emitter *e, hl_op *op) {
+    const inferrer *in = context;
+    hl_queue queue = hl_queue_of(op);
+    if (op->code != HL_COMMIT && op->code != HL_COMMIT_STORES) return op;
     if (in->flows[queue]) hl_emit_attr(e, HL_COMMIT_GROUP, HAUL_VOID, queue);
     return hl_token_none(e->k);
 }
@@ -231,5 +238,6 @@ void hl_infer_waits(hl_unit *unit) {
     if (issues[HL_QUEUE_STORES]) follow(&in, HL_QUEUE_STORES);
     if (issues[HL_QUEUE_STORES] && in.has_groups) follow(&in, HL_QUEUE_STORE_READS);
     hl_rewrite(unit->k, visit, &in);
+    hl_rewrite(unit->k, replace_commit, &in);
     if (issues[HL_QUEUE_COPIES]) settle_barriers(unit);
 }
