@@ -251,7 +251,7 @@ static hl_op *visit(void *context, hl_emitter *e, hl_op *op) {
     bool loads = op->code == HL_TENSOR_LOAD;
     switch (op->code) {
     case HL_AT: return flatten_place(f, e, op);
-    case HL_DIM: return flat_view_of(f, e, op->args[0]).shape[op->attr[0]];
+    case HL_DIM: return op->args[0]->view->space == HL_SPACE_TENSOR_MAP ? op : flat_view_of(f, e, op->args[0]).shape[op->attr[0]];
     case HL_STRIDE: return flat_view_of(f, e, op->args[0]).strides[op->attr[0]];
     case HL_GATHER: return op->attr[1] & HAUL_GATHER_BUFFER ? buffer_gather(f, e, op, indexed[1]) : op;
     case HL_TENSOR_LOAD:
