@@ -85,7 +85,7 @@ const hl_buffer *hl_search_global(hl_thread *t, const hl_point *p, uint64_t addr
 
 char *hl_on_shared(hl_thread *t, const hl_point *p, uint64_t address, uint64_t bytes) {
     hl_cluster *c = t->cluster;
-    if (c->run->counts_banks && p->model) hl_meet(t, p, &(uint64_t){address});
+    if (p->carries || (c->run->counts_banks && p->model)) hl_meet(t, p, &(uint64_t){address});
     const hl_buffer *buffer = hl_check_shared(t, p, (uint32_t)address, bytes, p->align);
     if (c->checked) hl_track_shared(t, t->block, buffer, (uint32_t)address, bytes, hl_access_now(t, p, p->kind));
     return t->block->shared + (uint32_t)address;

@@ -31,9 +31,11 @@ void hl_count_banks(hl_run *run, const hl_point *p, uint64_t lanes, const uint32
 }
 
 static void count_access(hl_warp *w, const hl_point *p, uint64_t lanes) {
+    hl_run *run = w->block->cluster->run;
+    if (!run->counts_banks) return;
     uint32_t addresses[HL_MAX_WARP] = {0};
     HL_EACH_LANE (lane, lanes) addresses[lane] = (uint32_t)hl_frame_of(w, lane)[0];
-    hl_count_banks(w->block->cluster->run, p, lanes, addresses, p->bytes);
+    hl_count_banks(run, p, lanes, addresses, p->bytes);
 }
 
 const hl_model hl_bank_model = {.together = count_access};

@@ -79,6 +79,7 @@ struct hl_point {
     hl_reach reach;
     bool in_shared, reads, acquires, releases, compares;
     bool in_loop;
+    bool carries;      /* a store of the edge of a copy that a wave shares out, so perhaps of another lane's bytes */
     bool blocks;       /* an mbarrier test that the lowering repeats until it passes */
     bool whole_warp;   /* the op's contract is that every lane comes */
     bool meets, banks; /* a loop in which lanes meet; one that accesses shared memory */

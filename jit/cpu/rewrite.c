@@ -105,7 +105,7 @@ static void give_model(rewriter *r, hl_point *p, const hl_model *model) {
     p->model = model;
     r->code->flags |= model->flags;
     for (uint32_t i = 0; model->together && i < r->loops.count; i++) {
-        if (model == &hl_bank_model) r->loops.items[i]->banks = true;
+        if (model == &hl_bank_model && !p->carries) r->loops.items[i]->banks = true;
         else r->loops.items[i]->meets = true;
     }
 }
@@ -221,6 +221,8 @@ static void hook_access(rewriter *r, LLVMValueRef instruction, unsigned operand,
         read_ordering(r, p, instruction);
         if (p->compares) length = LLVMGetOperand(instruction, 1);
     }
+    p->carries = p->in_shared && op && op->code == HL_STORE && op->args[1]->code == HL_LOAD &&
+                 op->args[1]->marks & HL_MARK_PLACED && hl_target_has(r->unit->target, HL_HAS_LDS_DMA);
     if (op && op->marks & HL_MARK_COUNTED) give_model(r, p, &hl_counted_model);
     else if (hook == hl_on_shared && !LLVMIsACallInst(instruction)) give_model(r, p, &hl_bank_model);
     if (hook == hl_on_global && kind != HL_READ && !op) r->code->writes_anywhere = true;

@@ -91,7 +91,8 @@ static bool is_fenced(const visit *v, const hl_access *earlier) {
  * has run on ahead of the wave, so of its latest step only what lies before the copy counts. */
 static bool precedes_in_wave(const visit *v, const hl_access *earlier) {
     const hl_access *later = &v->clash.later;
-    if (!v->c->run->lockstep || later->timeline == HL_STEPS || is_foreign(v, earlier)) return false;
+    bool copies = later->timeline != HL_STEPS || point_of(v, later)->carries;
+    if (!v->c->run->lockstep || !copies || is_foreign(v, earlier)) return false;
     const hl_thread *other = &v->c->threads[earlier->thread];
     if (other->warp != v->clash.thread->warp) return false;
     if (earlier->timeline != HL_STEPS) return earlier->timeline == later->timeline && earlier->time < later->time;
