@@ -3,7 +3,6 @@
 
 #include <ctype.h>
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -81,6 +80,13 @@ static double loop_length(const contender *self) {
     return length;
 }
 
+static void compare_loops(const char *what, const contender *haul, const contender *peer) {
+    bench_name name = figure(haul->match, what);
+    double ours = loop_length(haul), theirs = loop_length(peer);
+    if (ours < 0) bench_unmeasured(name.text, "nvdisasm is not on PATH or in the CUDA toolkit");
+    else bench_record(name.text, theirs / ours, "SASS instructions a trip: haul %.4g, NVRTC %.4g", ours, theirs);
+}
+
 static void race_to_cubin(const match *m) {
     contender haul = {m, with_haul, true, NULL}, nvrtc = {m, with_nvrtc, true, NULL};
     bench_side sides[] = {{"haul + nvJitLink", time_compile, &haul, 0}, {"NVRTC", time_compile, &nvrtc, 0}};
@@ -88,12 +94,8 @@ static void race_to_cubin(const match *m) {
     bench_compare(figure(m, "binary_vs_nvrtc").text, &sides[0], &sides[1]);
 
     contender unrolled = {m, with_nvrtc, true, "-DFREE_TO_UNROLL"};
-    bench_name name = figure(m, "loop_vs_nvrtc");
-    double ours = loop_length(&haul), as_written = loop_length(&nvrtc), left_free = loop_length(&unrolled);
-    if (ours < 0) bench_unmeasured(name.text, "nvdisasm is not on PATH or in the CUDA toolkit");
-    else
-        bench_record(name.text, fmin(as_written, left_free) / ours,
-                     "SASS instructions a trip: haul %.4g, NVRTC %.4g, or %.4g if it may unroll", ours, as_written, left_free);
+    compare_loops("loop_vs_nvrtc", &haul, &nvrtc);
+    compare_loops("loop_vs_nvrtc_unrolled", &haul, &unrolled);
 }
 
 BENCHMARK(compile) {

@@ -2,14 +2,15 @@
  *
  * The engine moves all the data, so a block is one thread. Loads complete on their slot's mbarrier, stores give tokens, and a
  * slot is refilled once its store has read it. No thread touches the ring, so the loop needs no fence. */
-#include "kernels.h"
+#include "spans.h"
 
 enum { N, STAGES, TILE_KIB, TILES };
 enum { BULK_BYTES = 16 };
 
 typedef struct ring {
     haul_value *stages, *tile;
-    haul_value *x, *y, *length; /* the part of the block's span that is a multiple of BULK_BYTES */
+    haul_value *x, *y;
+    haul_value *whole; /* the elements of the span that make a multiple of BULK_BYTES */
     haul_value *slots, *full;
 } ring;
 
@@ -20,14 +21,14 @@ typedef struct tile {
 
 static tile locate(haul_builder *b, const ring *r, haul_value *number) {
     haul_value *start = haul_mul(b, number, r->tile), *slot = haul_rem(b, number, r->stages);
-    haul_value *count = haul_min(b, haul_sub(b, r->length, start), r->tile);
+    haul_value *count = haul_min(b, haul_sub(b, r->whole, start), r->tile);
     haul_value *place = haul_at2(b, r->slots, slot, haul_i32(b, 0));
     return (tile){start, count, place, haul_at1(b, r->full, slot)};
 }
 
 static void load(haul_builder *b, const ring *r, haul_value *number) {
     tile t = locate(b, r, number);
-    haul_value *exists = haul_lt(b, t.start, r->length);
+    haul_value *exists = haul_lt(b, t.start, r->whole);
     haul_bulk_load(b, t.slot, haul_at1(b, r->x, t.start), t.count, t.full, exists, NULL, HAUL_BULK_ARRIVE);
 }
 
@@ -39,7 +40,7 @@ static void move_tiles(haul_builder *b, const ring *r, int32_t stages) {
     int32_t ahead = stages > 1 ? stages - 1 : 1;
     for (int s = 0; s < ahead; s++) load(b, r, haul_i32(b, s));
     haul_var *last_store = haul_var_create(b, "last_store", haul_token_none(b));
-    HAUL_FOR (b, number, haul_i32(b, 0), haul_ceil_div(b, r->length, r->tile), haul_i32(b, 1)) {
+    HAUL_FOR (b, number, haul_i32(b, 0), haul_ceil_div(b, r->whole, r->tile), haul_i32(b, 1)) {
         tile t = locate(b, r, number);
         haul_mbarrier_wait(b, t.full, haul_div(b, number, r->stages));
         haul_value *store = haul_bulk_store(b, haul_at1(b, r->y, t.start), t.slot, t.count, NULL, 0);
@@ -56,27 +57,16 @@ static void build(haul_builder *b, const ref_problem *problem, const haul_target
     (void)target;
     int32_t stages = (int32_t)problem->values[STAGES], size = (int32_t)haul_type_size(problem->dtype);
     int32_t tile_length = (int32_t)problem->values[TILE_KIB] * 1024 / size;
-    haul_value *x = haul_param_view(b, "x", problem->dtype, 1, HAUL_READ);
-    haul_value *y = haul_param_view(b, "y", problem->dtype, 1, HAUL_WRITE);
-    haul_assume_rows_aligned(b, x, BULK_BYTES);
-    haul_assume_rows_aligned(b, y, BULK_BYTES);
-    haul_value *n = haul_dim(b, x, 0), *span = haul_i64(b, tile_length * problem->values[TILES]);
-    haul_require(b, haul_eq(b, haul_dim(b, y, 0), n), "y must be as long as x");
-    haul_set_block(b, 1, 1, 1);
-    haul_set_grid(b, haul_ceil_div(b, n, span), NULL, NULL);
-
-    haul_value *first = haul_mul(b, haul_convert(b, HAUL_I64, haul_block_id(b, 0)), span);
-    haul_value *length = haul_convert(b, HAUL_I32, haul_min(b, haul_sub(b, n, first), span));
     ring r = {.stages = haul_i32(b, stages), .tile = haul_i32(b, tile_length)};
-    r.length = haul_and(b, length, haul_i32(b, -(BULK_BYTES / size)));
-    r.x = haul_slice(b, x, 0, first, length);
-    r.y = haul_slice(b, y, 0, first, length);
+    haul_set_block(b, 1, 1, 1);
+    haul_value *length = ref_block_span(b, problem->dtype, tile_length * problem->values[TILES], &r.x, &r.y);
+    r.whole = haul_and(b, length, haul_i32(b, -(BULK_BYTES / size)));
     r.slots = haul_shared_2d(b, "ring", problem->dtype, stages, tile_length);
     r.full = haul_mbarriers(b, "full", stages);
     move_tiles(b, &r, stages);
 
     /* The last few bytes are too few for the engine. */
-    HAUL_FOR (b, i, r.length, length, haul_i32(b, 1)) {
+    HAUL_FOR (b, i, r.whole, length, haul_i32(b, 1)) {
         haul_value *element = haul_load(b, haul_at1(b, r.x, i));
         haul_store(b, haul_at1(b, r.y, i), element);
     }

@@ -124,9 +124,8 @@ static haul_diag *launch_and_wait(const request *asked, haul_device *device, con
 /* A trace is of most use after a bad run, so it is written either way. */
 static void save(const outcome *run, const arguments *all) {
     const char *trace = haul_launch_trace(run->launch), *path = run->asked->trace;
-    if (path && *trace) stage_file(path, NULL, 0, trace, strlen(trace));
-    else if (path && !run->failure)
-        fail(EXIT_USAGE, "the grid has no block %" PRIu64 " to trace", run->asked->checks.trace_block);
+    if (path && !*trace) trace = "{\"traceEvents\": []}\n"; /* the grid was empty, or the run ended before that block */
+    if (path) stage_file(path, NULL, 0, trace, strlen(trace));
     if (!run->failure) arguments_stage(all);
     publish_files();
 }

@@ -1,51 +1,36 @@
 // kernels/stream.c in CUDA C, statement for statement, with the waits counted by hand. It includes no header, since one would
-// multiply NVRTC's time. STAGES, THREADS and TILES are defined on the command line. Its loops stay rolled, as
-// haul's do, which also spares NVRTC work; FREE_TO_UNROLL leaves them to the compiler.
-#ifdef FREE_TO_UNROLL
-#define ROLLED
-#else
-#define ROLLED _Pragma("unroll 1")
-#endif
-
+// multiply NVRTC's time. STAGES, THREADS and TILES are defined on the command line. Its loop stays rolled, as
+// haul's does, which also spares NVRTC work; FREE_TO_UNROLL leaves that to the compiler.
 constexpr int LANES = 4, TILE = THREADS * LANES, SPAN = TILES * TILE;
 
-template <bool whole> __device__ __forceinline__ void fetch(float *to, const float *x, int at, int length) {
-    unsigned address = (unsigned)__cvta_generic_to_shared(to);
-    if (whole) {
-        asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(x + at) : "memory");
-    } else {
-        int bytes = 4 * min(max(length - at, 0), LANES);
-        asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(x + at), "r"(bytes) : "memory");
-    }
+__device__ __forceinline__ void fetch(float *piece, const float *x, int at, int whole) {
+    unsigned address = (unsigned)__cvta_generic_to_shared(piece);
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(x + at), "r"(at < whole ? 16 : 0) : "memory");
     asm volatile("cp.async.commit_group;" ::: "memory");
-}
-
-template <bool whole>
-__device__ __forceinline__ void turn(float (*ring)[TILE], int &oldest, const float *x, float *y, int length, int begin, int end) {
-    int mine = threadIdx.x * LANES;
-    ROLLED for (int start = begin; start < end; start += TILE) {
-        int at = start + mine, rest = length - at;
-        asm volatile("cp.async.wait_group %0;" ::"n"(STAGES - 1) : "memory");
-        if (whole || rest >= LANES) {
-            *(float4 *)(y + at) = *(const float4 *)&ring[oldest][mine];
-        } else {
-            ROLLED for (int i = 0; i < rest; i++) y[at + i] = ring[oldest][mine + i];
-        }
-        fetch<whole>(&ring[oldest][mine], x, at + STAGES * TILE, length);
-        oldest = oldest == STAGES - 1 ? 0 : oldest + 1;
-    }
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) stream(const float *x, long long n, float *y) {
     __shared__ __align__(16) float ring[STAGES][TILE];
     long long first = (long long)blockIdx.x * SPAN;
-    int length = (int)min(n - first, (long long)SPAN), mine = threadIdx.x * LANES, oldest = 0;
+    int length = (int)min(n - first, (long long)SPAN), whole = length & -LANES, mine = threadIdx.x * LANES, oldest = 0;
     x += first;
     y += first;
 #pragma unroll
-    for (int s = 0; s < STAGES; s++) fetch<false>(&ring[s][mine], x, mine + s * TILE, length);
-    int edge = max(length / TILE - STAGES, 0) * TILE;
-    turn<true>(ring, oldest, x, y, length, 0, edge);
-    turn<false>(ring, oldest, x, y, length, edge, length);
+    for (int i = 0; i < STAGES; i++) fetch(&ring[i][mine], x, mine + i * TILE, whole);
+
+#ifndef FREE_TO_UNROLL
+#pragma unroll 1
+#endif
+    for (int start = 0; start < whole; start += TILE) {
+        float *piece = &ring[oldest][mine];
+        int at = start + mine;
+        asm volatile("cp.async.wait_group %0;" ::"n"(STAGES - 1) : "memory");
+        if (at < whole) *(float4 *)(y + at) = *(const float4 *)piece;
+        fetch(piece, x, at + STAGES * TILE, whole);
+        oldest = oldest == STAGES - 1 ? 0 : oldest + 1;
+    }
     asm volatile("cp.async.wait_group 0;" ::: "memory");
+
+    int last = whole + threadIdx.x;
+    if (last < length) y[last] = x[last];
 }

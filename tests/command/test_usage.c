@@ -72,7 +72,7 @@ static const struct {
     {2, "run stream --grid 1x2x3x4", "--grid takes 1 to 3 whole numbers"},
     {2, "run stream --ignore deadlock", "cannot turn off 'deadlock'; it takes one of missing-wait"},
     {2, "run stream --device cuda --trace t.json", "--trace needs the CPU device"},
-    {2, "run stream -D n=1 --trace t.json --trace-block 1", "no block 1 to trace"},
+    {2, "run stream -D n=1 --trace t.json --trace-block 1", "trace_block is 1"},
     {2, "compile stream", "needs a chip"},
     {2, "compile stream --target sm_80 --emit sass", "--emit takes ir,"},
     {2, "compile stream --target sm_80 --opt 3", "--opt takes default, none or full"},
