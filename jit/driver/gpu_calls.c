@@ -1,6 +1,8 @@
 /* The frame around every driver call: the caller's current context or device is put back, and a failure becomes a diagnostic. */
 #include "driver/gpu.h"
 
+#include <string.h>
+
 static bool is_cuda(const haul_device *device) { return device->backend->kind == HAUL_BACKEND_CUDA; }
 
 hl_gpu_calls hl_gpu_inquire(const haul_device *device) {
@@ -62,7 +64,9 @@ void hl_gpu_explain(const hl_api *api, unsigned result, hl_text *text) {
         /* HIP keeps a failure for the thread's next hipGetLastError, where the application would take it for its own. */
         api->take_last_error();
     }
-    hl_text_format(text, "%s (%u), %s", name ? name : "an unknown error", result, words ? words : "with no description");
+    hl_text_format(text, "%s (%u)", name ? name : "an unknown error", result);
+    /* ROCm 5 explains an error by repeating its name. */
+    if (name && words && strcmp(name, words) != 0) hl_text_format(text, ", %s", words);
     if (is_sticky(result))
         hl_text_add(text, ". A kernel has faulted, and only a new process can use the device again; run the kernel on the CPU "
                           "device to find the line");
