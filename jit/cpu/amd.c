@@ -86,19 +86,40 @@ static hl_lane_copy dma_lane(uint32_t base, uint32_t lane, uint64_t from, uint64
     return (hl_lane_copy){from, base + lane * stride, (uint32_t)hl_max(valid, DWORD), valid, DWORD, 1, 0};
 }
 
-static void issue(hl_warp *w, const hl_point *p, uint64_t lanes, uint32_t lane, hl_lane_copy copy) {
-    if (w->block->traced && lane == hl_lowest(lanes)) copy.span = hl_trace_copy(w, p, (uint64_t)copy.bytes * hl_count_of(lanes));
+static void issue(hl_warp *w, const hl_point *p, uint64_t lanes, uint32_t lane, hl_lane_copy *copy) {
+    if (w->block->traced && lane == hl_lowest(lanes))
+        copy->span = hl_trace_copy(w, p, (uint64_t)copy->bytes * hl_count_of(lanes));
     hl_copy_in(&w->threads[lane], p, copy);
+}
+
+/* Only the checker and a fault need to know which lane moves what, so otherwise a DMA of one run of bytes is one copy. */
+static bool issue_as_one(hl_warp *w, const hl_point *p, uint64_t lanes, hl_lane_copy *copy) {
+    const hl_cluster *c = w->block->cluster;
+    if (c->checked || lanes != w->all || p->shared == HL_NO_BUFFER || p->global == HL_NO_BUFFER) return false;
+    if (copy->valid != DWORD && copy->valid != 4 * DWORD) return false;
+    uint32_t count = hl_count_of(lanes);
+    for (uint32_t lane = 1; lane < count; lane++)
+        if (hl_frame_of(w, lane)[0] != hl_frame_of(w, 0)[0] + (uint64_t)lane * copy->valid) return false;
+    copy->bytes = copy->valid *= count;
+    if (!hl_within(&c->run->buffers[p->shared], copy->to, copy->bytes) ||
+        !hl_within(&c->run->buffers[p->global], copy->from, copy->bytes))
+        return false;
+    if (w->block->traced) copy->span = hl_trace_copy(w, p, copy->bytes);
+    hl_copy_in(w->threads, p, copy);
+    return true;
 }
 
 /* (source, destination, size, offset) */
 static void load_to_lds(hl_warp *w, const hl_point *p, uint64_t lanes) {
-    uint32_t base = uniform_destination(w, p, lanes);
+    const uint64_t *first = hl_frame_of(w, hl_lowest(lanes));
+    uint64_t size = first[2], offset = (uint64_t)(int32_t)first[3];
+    uint32_t base = uniform_destination(w, p, lanes) + (uint32_t)offset;
     hl_order_lanes(w, lanes);
-    HL_EACH_LANE (lane, lanes) {
-        const uint64_t *frame = hl_frame_of(w, lane);
-        int32_t offset = (int32_t)frame[3];
-        issue(w, p, lanes, lane, dma_lane(base + (uint32_t)offset, lane, frame[0] + (uint64_t)offset, frame[2]));
+    hl_lane_copy copy = dma_lane(base, 0, first[0] + offset, size);
+    uint64_t separate = issue_as_one(w, p, lanes, &copy) ? 0 : lanes;
+    HL_EACH_LANE (lane, separate) {
+        copy = dma_lane(base, lane, hl_frame_of(w, lane)[0] + offset, size);
+        issue(w, p, lanes, lane, &copy);
     }
     hl_queue_commit(&w->copies);
 }
@@ -120,7 +141,7 @@ static void load_buffer_to_lds(hl_warp *w, const hl_point *p, uint64_t lanes) {
         hl_lane_copy copy = dma_lane(base + (uint32_t)frame[5], lane, resource[0] + frame[4] + offset, frame[2]);
         uint32_t room = offset < records ? records - offset : 0;
         if (room < copy.valid) copy.valid = room / DWORD * DWORD;
-        issue(w, p, lanes, lane, copy);
+        issue(w, p, lanes, lane, &copy);
     }
     hl_queue_commit(&w->copies);
 }
@@ -136,7 +157,10 @@ static hl_lane_copy async_lane(const hl_warp *w, const hl_point *p, uint32_t lan
 
 static void load_async(hl_warp *w, const hl_point *p, uint64_t lanes) {
     hl_order_lanes(w, lanes);
-    HL_EACH_LANE (lane, lanes) issue(w, p, lanes, lane, async_lane(w, p, lane));
+    HL_EACH_LANE (lane, lanes) {
+        hl_lane_copy copy = async_lane(w, p, lane);
+        issue(w, p, lanes, lane, &copy);
+    }
     hl_queue_commit(&w->copies);
 }
 
@@ -153,9 +177,9 @@ static void store_async(hl_warp *w, const hl_point *p, uint64_t lanes) {
         if (t->cluster->checked)
             hl_track_shared(t, t->block, shared, from, bytes, hl_access_queued(t, p, HL_READ, HL_STORES, time));
         if (global->watched) hl_track_global(t, global, to, bytes, hl_access_queued(t, p, HL_WRITE, HL_STORES, time));
-        hl_queue_issue(
-            w, &w->stores,
-            (hl_copy){.to = hl_host(to), .from = t->block->shared + from, .bytes = bytes, .valid = bytes, .span = span});
+        *hl_queue_reserve(w, &w->stores) =
+            (hl_copy){.to = hl_host(to), .from = t->block->shared + from, .bytes = bytes, .valid = bytes, .span = span};
+        hl_queue_issue(w, &w->stores);
         span = 0;
     }
     hl_queue_commit(&w->stores);

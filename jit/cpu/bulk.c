@@ -255,7 +255,8 @@ static void store(transfer *x, uint64_t source) {
     copy.to = hl_host(x->global);
     copy.from = t->block->shared + x->shared;
     t->last_store = x->p;
-    hl_queue_issue(t->warp, &t->stores, copy);
+    *hl_queue_reserve(t->warp, &t->stores) = copy;
+    hl_queue_issue(t->warp, &t->stores);
 }
 
 static void load_run(hl_thread *t, const hl_point *p, uint64_t *frame) {

@@ -88,8 +88,7 @@ struct hl_thread {
     hl_cluster *cluster;
     hl_block *block;
     hl_warp *warp;
-    uint64_t *frame; /* of the call that it is parked in */
-    uint32_t index;  /* in the cluster */
+    uint32_t index; /* in the cluster */
     uint32_t lane;
     uint32_t slice; /* loop trips until it lets others run */
     hl_copy_queue copies, stores;
@@ -116,6 +115,7 @@ struct hl_warp {
     hl_block *block;
     uint32_t index;                  /* in the block */
     const hl_point *at[HL_MAX_WARP]; /* where each lane last stopped */
+    uint64_t *frames[HL_MAX_WARP];   /* and the frame of its call there */
     struct hl_barrier *held_at;
     hl_copy_queue copies, stores;
     uint32_t cluster_arrivals, cluster_waits;
@@ -191,7 +191,7 @@ struct hl_cluster {
 static inline uint64_t hl_bit(uint32_t lane) { return (uint64_t)1 << lane; }
 static inline uint32_t hl_lowest(uint64_t lanes) { return (uint32_t)__builtin_ctzll(lanes); }
 static inline uint32_t hl_count_of(uint64_t lanes) { return (uint32_t)__builtin_popcountll(lanes); }
-static inline uint64_t *hl_frame_of(const hl_warp *w, uint32_t lane) { return w->threads[lane].frame; }
+static inline uint64_t *hl_frame_of(const hl_warp *w, uint32_t lane) { return w->frames[lane]; }
 /* A kernel's addresses are integers until they have been checked. */
 static inline char *hl_host(uint64_t address) { return (char *)(uintptr_t)address; }
 
@@ -302,9 +302,10 @@ typedef struct hl_lane_copy {
 } hl_lane_copy;
 
 /* Checks it and issues it. */
-void hl_copy_in(hl_thread *t, const hl_point *p, hl_lane_copy copy);
-/* Issues a copy that has been checked. `w` is the warp that does these things, for the trace. */
-void hl_queue_issue(hl_warp *w, hl_copy_queue *queue, hl_copy copy);
+void hl_copy_in(hl_thread *t, const hl_point *p, const hl_lane_copy *copy);
+/* Room for a copy that has been checked: fill it in, and issue it. `w` is the warp that does these things, for the trace. */
+hl_copy *hl_queue_reserve(hl_warp *w, hl_copy_queue *queue);
+void hl_queue_issue(hl_warp *w, hl_copy_queue *queue);
 void hl_queue_commit(hl_copy_queue *queue);
 /* Gives the copies so far a time of their own without closing their group, and returns it. */
 uint32_t hl_queue_mark(hl_cluster *c, hl_copy_queue *queue);

@@ -43,32 +43,32 @@ static void grow(hl_pool *pool, hl_copy_queue *queue) {
     queue->capacity = capacity;
 }
 
-void hl_queue_issue(hl_warp *w, hl_copy_queue *queue, hl_copy copy) {
-    copy.time = queue->latest = queue->closed + 1;
-    if (w->block->cluster->run->early) {
-        hl_land(w, &copy);
-        return;
-    }
+hl_copy *hl_queue_reserve(hl_warp *w, hl_copy_queue *queue) {
     if (queue->count == MAX_IN_FLIGHT) land_first(w, queue);
     if (queue->count == queue->capacity) grow(&w->block->cluster->pool, queue);
-    *copy_at(queue, queue->count++) = copy;
+    return copy_at(queue, queue->count);
 }
 
-void hl_copy_in(hl_thread *t, const hl_point *p, hl_lane_copy copy) {
-    hl_cluster *c = t->cluster;
+void hl_queue_issue(hl_warp *w, hl_copy_queue *queue) {
+    copy_at(queue, queue->count++)->time = queue->latest = queue->closed + 1;
+    if (w->block->cluster->run->early) land_first(w, queue);
+}
+
+void hl_copy_in(hl_thread *t, const hl_point *p, const hl_lane_copy *copy) {
     hl_copy_queue *queue = hl_queue_for(t, HL_COPIES);
-    const hl_buffer *shared = hl_check_shared(t, p, copy.to, copy.bytes, copy.to_align);
-    const hl_buffer *global = copy.valid ? hl_check_global(t, p, copy.from, copy.valid, copy.from_align, false) : NULL;
-    if (c->checked) {
+    const hl_buffer *shared = hl_check_shared(t, p, copy->to, copy->bytes, copy->to_align);
+    const hl_buffer *global = copy->valid ? hl_check_global(t, p, copy->from, copy->valid, copy->from_align, false) : NULL;
+    if (t->cluster->checked) {
         uint32_t time = queue->closed + 1;
-        hl_track_shared(t, t->block, shared, copy.to, copy.bytes, hl_access_queued(t, p, HL_WRITE, HL_COPIES, time));
+        hl_track_shared(t, t->block, shared, copy->to, copy->bytes, hl_access_queued(t, p, HL_WRITE, HL_COPIES, time));
         if (global && global->watched)
-            hl_track_global(t, global, copy.from, copy.valid, hl_access_queued(t, p, HL_READ, HL_COPIES, time));
+            hl_track_global(t, global, copy->from, copy->valid, hl_access_queued(t, p, HL_READ, HL_COPIES, time));
     }
-    char *to = t->block->shared + copy.to;
-    hl_poison(to, copy.bytes);
-    hl_queue_issue(t->warp, queue,
-                   (hl_copy){.to = to, .from = hl_host(copy.from), .bytes = copy.bytes, .valid = copy.valid, .span = copy.span});
+    char *to = t->block->shared + copy->to;
+    hl_poison(to, copy->bytes);
+    *hl_queue_reserve(t->warp, queue) =
+        (hl_copy){.to = to, .from = hl_host(copy->from), .bytes = copy->bytes, .valid = copy->valid, .span = copy->span};
+    hl_queue_issue(t->warp, queue);
 }
 
 void hl_queue_commit(hl_copy_queue *queue) {

@@ -92,33 +92,38 @@ static hl_warp *choose_warp(hl_cluster *c) {
     }
 }
 
+static hl_thread *take_lane(hl_warp *w, uint32_t lane) {
+    w->ready &= ~hl_bit(lane);
+    return &w->threads[lane];
+}
+
 static hl_thread *next_thread(hl_cluster *c) {
     hl_warp *w = c->warp;
-    if (!w || !w->ready) {
-        if (!w || !can_run(c, w) || !c->warp) w = choose_warp(c);
-        c->warp = w;
-    }
+    if (!w || !can_run(c, w) || !c->warp) w = choose_warp(c);
+    c->warp = w;
     uint64_t seed = c->run->options.seed, ready = w->ready;
     if (seed > 1) {
         uint64_t later = ready & ~(hl_bit((uint32_t)hl_mix(&c->random) % HL_MAX_WARP) - 1);
         ready = later ? later : ready;
     }
-    uint32_t lane = seed == 1 ? 63 - (uint32_t)__builtin_clzll(ready) : hl_lowest(ready);
-    w->ready &= ~hl_bit(lane);
-    return &w->threads[lane];
+    return take_lane(w, seed == 1 ? 63 - (uint32_t)__builtin_clzll(ready) : hl_lowest(ready));
 }
 
-void hl_suspend(hl_thread *t) {
+__attribute__((noinline)) void hl_suspend(hl_thread *t) {
     hl_cluster *c = t->cluster;
     hl_thread *next = c->current = next_thread(c);
     if (next != t) hl_fiber_switch(&t->fiber, &next->fiber);
 }
 
+/* Most switches are from here to the next lane, so that case saves no registers and leaves nothing on the stack. */
 void hl_meet(hl_thread *t, const hl_point *p, uint64_t *frame) {
-    t->frame = frame;
-    t->warp->at[t->lane] = p;
-    t->warp->parked |= hl_bit(t->lane);
-    hl_suspend(t);
+    hl_warp *w = t->warp;
+    hl_cluster *c = t->cluster;
+    w->at[t->lane] = p;
+    w->frames[t->lane] = frame;
+    w->parked |= hl_bit(t->lane);
+    if (!w->ready || c->run->options.seed) hl_suspend(t);
+    else hl_fiber_switch(&t->fiber, &(c->current = take_lane(w, hl_lowest(w->ready)))->fiber);
 }
 
 void hl_yield(hl_thread *t) {

@@ -82,6 +82,21 @@ START_TEST(a_seed_chooses_the_order) {
 }
 END_TEST
 
+/* Each block waits until all have begun, so the launch ends only if they run at once. */
+START_TEST(an_unchecked_run_uses_every_core) {
+    fixture f = fixture_create("haul 1\nkernel k(begun: read_write i32[1]) {\n block 1\n atomic(begun[0], 1, op=add)\n"
+                               " while atomic_load(begun[0]) < grid_dim(0) { }\n}",
+                               "sm_80", NULL);
+    uint32_t cores = haul_device_get_info(f.run.device)->multiprocessors;
+    haul_launch_set_grid(f.run.launch, cores, 1, 1);
+    fixture_launch_clean(&f, late);
+    ck_assert_int_eq(*(const int32_t *)f.views[0], cores);
+    haul_launch_set_grid(f.run.launch, cores + 1, 1, 1);
+    fixture_finding(&f, (haul_check_options){.flags = HAUL_CHECK_OFF, .step_limit = 1000}, HAUL_FINDING_STEP_LIMIT);
+    fixture_destroy(&f);
+}
+END_TEST
+
 START_TEST(a_chain_of_blocks_is_ordered_through_its_flags) {
     fixture f = fixture_create("haul 1\nkernel k(sums: read_write i32[?], flags: read_write i32[?]) {\n"
                                "    block 2; grid(4000)\n"
@@ -253,6 +268,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, copies_land_as_late_as_the_waits_allow, 0, COUNT_OF(copiers));
     tcase_add_test(tests, a_store_reads_and_writes_as_late_as_it_may);
     tcase_add_test(tests, a_seed_chooses_the_order);
+    tcase_add_test(tests, an_unchecked_run_uses_every_core);
     tcase_add_test(tests, a_chain_of_blocks_is_ordered_through_its_flags);
     tcase_add_test(tests, what_has_no_model_needs_a_fallback);
     tcase_add_test(tests, every_tested_intrinsic_has_a_model);
