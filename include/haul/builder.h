@@ -90,8 +90,8 @@ HAUL_API uint32_t haul_value_rank(const haul_value *value);
 #define HAUL_REGION(b, open) for (int HAUL_ONCE = ((open), 1); HAUL_ONCE; haul_end(b), HAUL_ONCE = 0)
 #define HAUL_IF(b, condition) HAUL_REGION(b, haul_if(b, condition))
 #define HAUL_WHILE(b, condition) HAUL_REGION(b, (haul_loop(b), haul_while(b, condition)))
-#define HAUL_FOR(b, counter, begin, end, step)                                                             \
-    for (haul_value *counter = haul_for(b, #counter, begin, end, step), **HAUL_ONCE = &counter; HAUL_ONCE; \
-         haul_end(b), HAUL_ONCE = NULL)
+#define HAUL_COUNTED(b, counter, open) \
+    for (haul_value *counter = (open), **HAUL_ONCE = &counter; HAUL_ONCE; haul_end(b), HAUL_ONCE = NULL)
+#define HAUL_FOR(b, counter, begin, end, step) HAUL_COUNTED(b, counter, haul_for(b, #counter, begin, end, step))
 
 #endif

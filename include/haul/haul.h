@@ -12,10 +12,12 @@
 #include "haul/kernel.h"
 #include "haul/launch.h"
 #include "haul/lowlevel.h"
+#include "haul/matrix.h"
 #include "haul/memory.h"
 #include "haul/ops.h"
 #include "haul/sync.h"
 #include "haul/target.h"
+#include "haul/tile.h"
 
 #ifndef HAUL_NO_LOCATIONS
 #include "haul/locations.h"

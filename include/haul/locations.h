@@ -60,9 +60,17 @@
 #define haul_sched_barrier(b, ...) haul_sched_barrier(HAUL_HERE(b), __VA_ARGS__)
 #define haul_sched_group(b, ...) haul_sched_group(HAUL_HERE(b), __VA_ARGS__)
 #define haul_set_priority(b, ...) haul_set_priority(HAUL_HERE(b), __VA_ARGS__)
+#define haul_set_registers(b, ...) haul_set_registers(HAUL_HERE(b), __VA_ARGS__)
 #define haul_intrinsic(b, ...) haul_intrinsic(HAUL_HERE(b), __VA_ARGS__)
 #define haul_asm(b, ...) haul_asm(HAUL_HERE(b), __VA_ARGS__)
 #define haul_on_cpu(b) haul_on_cpu(HAUL_HERE(b))
+#define haul_accumulator(b, ...) haul_accumulator(HAUL_HERE(b), __VA_ARGS__)
+#define haul_mma(b, ...) haul_mma(HAUL_HERE(b), __VA_ARGS__)
+#define haul_reduce_rows(b, ...) haul_reduce_rows(HAUL_HERE(b), __VA_ARGS__)
+#define haul_element_count(b, ...) haul_element_count(HAUL_HERE(b), __VA_ARGS__)
+#define haul_element_index(b, ...) haul_element_index(HAUL_HERE(b), __VA_ARGS__)
+#define haul_warp_mma(b, ...) haul_warp_mma(HAUL_HERE(b), __VA_ARGS__)
+#define haul_load_matrices(b, ...) haul_load_matrices(HAUL_HERE(b), __VA_ARGS__)
 #define haul_shared(b, ...) haul_shared(HAUL_HERE(b), __VA_ARGS__)
 #define haul_shared_1d(b, ...) haul_shared_1d(HAUL_HERE(b), __VA_ARGS__)
 #define haul_shared_2d(b, ...) haul_shared_2d(HAUL_HERE(b), __VA_ARGS__)
@@ -181,6 +189,10 @@
 #define haul_mbarrier_test(b, ...) haul_mbarrier_test(HAUL_HERE(b), __VA_ARGS__)
 #define haul_mbarrier_test_state(b, ...) haul_mbarrier_test_state(HAUL_HERE(b), __VA_ARGS__)
 #define haul_fence_mbarrier_init(b) haul_fence_mbarrier_init(HAUL_HERE(b))
+#define haul_copy_tile(b, ...) haul_copy_tile(HAUL_HERE(b), __VA_ARGS__)
+#define haul_for_pipelined(b, ...) haul_for_pipelined(HAUL_HERE(b), __VA_ARGS__)
+#define haul_warp_reduce(b, ...) haul_warp_reduce(HAUL_HERE(b), __VA_ARGS__)
+#define haul_block_reduce(b, ...) haul_block_reduce(HAUL_HERE(b), __VA_ARGS__)
 /* clang-format on */
 
 #endif

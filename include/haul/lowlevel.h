@@ -29,6 +29,10 @@ HAUL_API void haul_sched_group(haul_builder *b, uint32_t kinds, uint32_t count, 
 /* The wave's priority, 0 to 3. */
 HAUL_API void haul_set_priority(haul_builder *b, uint32_t priority);
 
+/* For hand-written warp roles on sm_90: all four warps of a warpgroup give up registers, or wait to get more, until each thread
+ * has `count`, a multiple of 8. The kernel needs haul_set_launch_bounds' `max_registers`, which is what threads start with. */
+HAUL_API void haul_set_registers(haul_builder *b, uint32_t count);
+
 /* What an intrinsic or a piece of assembly does besides computing its result. With none, it may be moved, merged or dropped. */
 enum {
     HAUL_EFFECT_READS = 1,

@@ -99,6 +99,7 @@ LLVMValueRef hl_lower_op(hl_lowering *l, const hl_op *op);
 LLVMValueRef hl_lane_id(hl_lowering *l);
 
 LLVMValueRef hl_lower_arithmetic(hl_lowering *l, const hl_op *op);
+LLVMValueRef hl_lower_matrix(hl_lowering *l, const hl_op *op);
 
 /* memory.c */
 LLVMValueRef hl_lower_memory(hl_lowering *l, const hl_op *op);

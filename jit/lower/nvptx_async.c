@@ -18,9 +18,11 @@ static LLVMValueRef lower_wait(hl_lowering *l, const hl_op *op) {
     static const char *const names[] = {
         [HL_QUEUE_COPIES] = "llvm.nvvm.cp.async.wait.group",
         [HL_QUEUE_STORES] = "llvm.nvvm.cp.async.bulk.wait.group",
+        [HL_QUEUE_PRODUCTS] = "llvm.nvvm.wgmma.wait_group.sync.aligned",
         [HL_QUEUE_STORE_READS] = "llvm.nvvm.cp.async.bulk.wait.group.read",
     };
-    return HL_CALL(l, names[op->attr[0]], l->none, hl_const32(l, op->attr[1]));
+    return HL_CALL(l, names[op->attr[0]], l->none,
+                   LLVMConstInt(op->attr[0] == HL_QUEUE_PRODUCTS ? l->i64 : l->i32, (uint64_t)op->attr[1], false));
 }
 
 /* try_wait may sleep, which suits a loop but not a test. An arrival from another block is acquired at the cluster's scope. */
@@ -154,15 +156,17 @@ static LLVMValueRef lower_store_or_prefetch(hl_lowering *l, const hl_op *op) {
 }
 
 LLVMValueRef hl_nvptx_lower_async(hl_lowering *l, const hl_op *op) {
+    static const char *const commits[] = {
+        [HL_QUEUE_COPIES] = "llvm.nvvm.cp.async.commit.group",
+        [HL_QUEUE_STORES] = "llvm.nvvm.cp.async.bulk.commit.group",
+        [HL_QUEUE_PRODUCTS] = "llvm.nvvm.wgmma.commit_group.sync.aligned",
+    };
     if (hl_op_table[op->code].needs & (HL_HAS_BULK | HL_HAS_CLUSTERS) || op->code == HL_FENCE_PROXY ||
         op->code == HL_FENCE_MBAR_INIT)
         hl_need_ptx(l, BULK_PTX);
     switch (op->code) {
     case HL_CP_ASYNC: return lower_cp_async(l, op);
-    case HL_COMMIT_GROUP:
-        return HL_CALL0(
-            l, op->attr[0] == HL_QUEUE_COPIES ? "llvm.nvvm.cp.async.commit.group" : "llvm.nvvm.cp.async.bulk.commit.group",
-            l->none);
+    case HL_COMMIT_GROUP: return HL_CALL0(l, commits[op->attr[0]], l->none);
     case HL_WAIT_COUNT: return lower_wait(l, op);
     case HL_FENCE_PROXY: return HL_CALL0(l, "llvm.nvvm.fence.proxy.async", l->none);
     case HL_FENCE_MBAR_INIT: return HL_CALL0(l, "llvm.nvvm.fence.mbarrier_init.release.cluster", l->none);

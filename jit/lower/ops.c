@@ -147,6 +147,13 @@ LLVMValueRef hl_lower_op(hl_lowering *l, const hl_op *op) {
     case HL_ATOMIC_LOAD:
     case HL_ATOMIC_STORE:
     case HL_FENCE: return hl_lower_memory(l, op);
+    case HL_WARP_MMA:
+    case HL_LOAD_MATRICES:
+    case HL_WGMMA:
+    case HL_PART:
+    case HL_SETTLE:
+    case HL_WGMMA_FENCE:
+    case HL_SET_REGISTERS: return hl_lower_matrix(l, op);
     case HL_BITCAST:
     case HL_PACK:
     case HL_SPLAT:

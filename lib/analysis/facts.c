@@ -71,7 +71,9 @@ static hl_spread spread_of(const hl_facts *f, const hl_op *op, hl_spread of_oper
     case HL_UNIFORM: return (hl_spread)hl_min(of_operands, HL_SAME_IN_WARP);
     case HL_VOTE_ALL:
     case HL_VOTE_ANY:
+    case HL_WARP_REDUCE:
     case HL_BALLOT: return HL_SAME_IN_WARP;
+    case HL_BLOCK_REDUCE: return HL_SAME_IN_BLOCK;
     case HL_LOCAL: return HL_VARIES;
     case HL_LOAD: return of_operands; /* with no race, threads that read one address see one value */
     case HL_SHARED_DYNAMIC: return HL_SAME_IN_BLOCK;

@@ -88,6 +88,10 @@ void hl_build_convert_operands(haul_builder *b, hl_op *op) {
     case HL_SHR: convert_shift(b, op); break;
     case HL_SET: convert_to(b, &op->args[1], first->type); break;
     case HL_INSERT: convert_to(b, &op->args[1], hl_scalar(first->type)); break;
+    case HL_LOAD_TILE:
+    case HL_GATHER_TILE:
+        if (first->view && op->argc > hl_fixed_operands(op->code)) convert_to(b, &op->args[op->argc - 1], first->view->element);
+        break;
     case HL_VIEW_AT: convert_to(b, &op->args[0], HAUL_U64); break;
     case HL_CONVERT:
         if (hl_is_data(op->type) && !hl_is_vector(op->type) && hl_is_data(first->type))

@@ -11,6 +11,8 @@ void haul_sched_group(haul_builder *b, uint32_t kinds, uint32_t count, uint32_t 
 
 void haul_set_priority(haul_builder *b, uint32_t priority) { BUILD(HL_SET_PRIORITY, .attr = {priority}); }
 
+void haul_set_registers(haul_builder *b, uint32_t count) { BUILD(HL_SET_REGISTERS, .attr = {count}); }
+
 haul_value *haul_intrinsic(haul_builder *b, const char *name, haul_type result, haul_value *const *operands, uint32_t count,
                            uint32_t flags) {
     hl_op *op = BUILD(HL_INTRINSIC, .type = result, .argc = count, .args = operands, .attr = {flags}, .text = {name});

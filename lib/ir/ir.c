@@ -145,6 +145,8 @@ hl_queue hl_queue_of(const hl_op *op) {
     case HL_COMMIT_STORES:
     case HL_WAIT_STORE_GROUPS:
     case HL_WAIT_STORE_GROUPS_READ: return HL_QUEUE_STORES;
+    case HL_WGMMA:
+    case HL_COMMIT_PRODUCTS: return HL_QUEUE_PRODUCTS;
     default: return HL_QUEUE_NONE;
     }
 }

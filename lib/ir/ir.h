@@ -13,7 +13,7 @@ typedef struct haul_value hl_op;
 
 enum { HL_MAX_OPS = 1 << 20, HL_MAX_NESTING = 64, HL_MAX_PARAMS = 64, HL_MAX_OPERANDS = 1 << 16, HL_MAX_NAME = 128 };
 
-typedef enum hl_space { HL_SPACE_GLOBAL, HL_SPACE_SHARED, HL_SPACE_LOCAL, HL_SPACE_TENSOR_MAP } hl_space;
+typedef enum hl_space { HL_SPACE_GLOBAL, HL_SPACE_SHARED, HL_SPACE_LOCAL, HL_SPACE_TENSOR_MAP, HL_SPACE_ACCUMULATOR } hl_space;
 
 /* What is known of a view while the kernel is built. A place has that of the view it lies in. */
 typedef struct hl_view {
@@ -27,6 +27,7 @@ typedef struct hl_view {
     /* The param, shared, shared_dynamic, local or view_at that it came from. Once views are flattened a view_at is gone, and
      * serves only to tell its places from others. */
     hl_op *root;
+    bool is_raw; /* see HL_RAW */
 } hl_view;
 
 /* How a tensor map moves boxes. Dimensions are in the view's order, outermost first. */
@@ -56,6 +57,8 @@ typedef struct hl_array {
     bool has_layout;              /* the user stated the next two */
     haul_swizzle swizzle;
     uint32_t padding;
+    /* For the engines: the inner dimensions that one copy spans, and what each such slot must be aligned to, or 0. */
+    uint32_t slot_rank, slot_alignment;
     /* From the layout pass. An element lies at the sum of index * stride, with two twists for a swizzled array. Rows longer than
      * the span are cut into panels one span wide, `panel_stride` apart. Then byte o moves to o ^ (o / 128 % (span / 16) * 16). */
     int64_t strides[HAUL_MAX_RANK], panel_stride; /* in elements */
@@ -167,6 +170,11 @@ hl_op *hl_walk_next(const hl_op *op, const hl_region *within);
 
 #define HL_EACH(op, region) for (hl_op *op = (region)->first; op; op = op->next)
 #define HL_WALK(op, region) for (hl_op *op = (region)->first; op; op = hl_walk_next(op, region))
+
+/* The swizzle that a view or place is subject to. */
+static inline haul_swizzle hl_swizzle_of(const hl_op *view) {
+    return view->view->space == HL_SPACE_SHARED && !view->view->is_raw ? view->view->root->array->swizzle : 0;
+}
 
 /* Whether a launch can compute the value on the host. `culprit` gets the op that prevents it. */
 bool hl_is_launch_value(const hl_op *op, hl_arena *scratch, const hl_op **out_culprit);

@@ -4,6 +4,7 @@
 #include "haul/bulk.h"
 #include "haul/lowlevel.h"
 #include "haul/sync.h"
+#include "haul/tile.h"
 #include "target/target.h"
 
 #include <string.h>
@@ -30,6 +31,25 @@
 #define ATTR_RANK INTEGER("rank", 1, HAUL_MAX_RANK)
 #define ATTR_SEQUENCE INTEGER("sequence", 0, INT32_MAX)
 #define ATTR_THREADS INTEGER("threads", 32, 1024)
+#define ATTR_STAGES INTEGER("stages", 1, 16)
+#define ATTR_ROWS INTEGER("rows", 16, 1024)
+#define ATTR_COLUMNS (&(const hl_attr_info){"columns", HL_ATTR_INTEGER, true, 0, 0, 1024, NULL})
+#define ATTR_MATRICES INTEGER("count", 1, 4)
+#define ATTR_TRANSPOSED (&(const hl_attr_info){"transposed", HL_ATTR_INTEGER, true, 0, 0, 1, NULL})
+#define ATTR_REGISTERS INTEGER("count", 24, 256)
+#define ATTR_TURN INTEGER("turn", 0, INT32_MAX)
+#define ATTR_MAJORS INTEGER("majors", 0, 3)
+#define ATTR_INDEX INTEGER("index", 0, INT32_MAX)
+#define ATTR_ENGINE                                                                                               \
+    CHOICE("engine", true, {"best", 0}, {"registers", HAUL_ENGINE_REGISTERS}, {"cp_async", HAUL_ENGINE_CP_ASYNC}, \
+           {"bulk", HAUL_ENGINE_BULK}, {"tensor", HAUL_ENGINE_TENSOR}, {"lds_dma", HAUL_ENGINE_LDS_DMA},          \
+           {"lds_async", HAUL_ENGINE_LDS_ASYNC})
+#define ATTR_TILE_FLAGS FLAGS("flags", true, {"same_in_cluster", HAUL_TILE_SAME_IN_CLUSTER})
+#define ATTR_PIPELINE_FLAGS \
+    FLAGS("flags", true, {"specialize", HAUL_PIPELINE_SPECIALIZE}, {"separate_waits", HAUL_PIPELINE_SEPARATE_WAITS})
+#define ATTR_REDUCTION                                                                                                          \
+    CHOICE("op", false, {"add", HAUL_REDUCE_ADD}, {"min", HAUL_REDUCE_MIN}, {"max", HAUL_REDUCE_MAX}, {"and", HAUL_REDUCE_AND}, \
+           {"or", HAUL_REDUCE_OR}, {"xor", HAUL_REDUCE_XOR})
 #define ATTR_ELEMENT TYPE("element")
 #define ATTR_TRANSFER TYPE("transfer")
 #define ATTR_ACCESS CHOICE("access", false, {"read", HAUL_READ}, {"write", HAUL_WRITE}, {"read_write", HAUL_READ_WRITE})
@@ -45,8 +65,9 @@
 #define ATTR_SHUFFLE                                                                                          \
     CHOICE("mode", true, {"index", HAUL_SHUFFLE_INDEX}, {"up", HAUL_SHUFFLE_UP}, {"down", HAUL_SHUFFLE_DOWN}, \
            {"xor", HAUL_SHUFFLE_XOR})
-#define ATTR_QUEUE \
-    CHOICE("queue", false, {"copies", HL_QUEUE_COPIES}, {"stores", HL_QUEUE_STORES}, {"store_reads", HL_QUEUE_STORE_READS})
+#define ATTR_QUEUE                                                                                                    \
+    CHOICE("queue", false, {"copies", HL_QUEUE_COPIES}, {"stores", HL_QUEUE_STORES}, {"products", HL_QUEUE_PRODUCTS}, \
+           {"store_reads", HL_QUEUE_STORE_READS})
 #define ATTR_COPY_FLAGS \
     FLAGS("flags", true, {"bypass_l1", HAUL_COPY_BYPASS_L1}, {"skip", HAUL_COPY_SKIP}, {"zero_fill", HAUL_COPY_ZERO_FILL})
 #define ATTR_GATHER_FLAGS FLAGS("flags", true, {"async", HAUL_GATHER_ASYNC}, {"buffer", HAUL_GATHER_BUFFER})
@@ -79,6 +100,8 @@ enum {
     TEXT = HL_IS_TEXT,
     SECOND_TEXT = HL_IS_SECOND_TEXT,
     SYNTAX = HL_IS_SYNTAX,
+    BLOCKWIDE = HL_IS_BLOCKWIDE,
+    TILE = HL_IS_TILE,
     INTERNAL = HL_IS_INTERNAL
 };
 

@@ -34,8 +34,11 @@ enum {
     HL_IS_SYNTAX = 1 << 11,   /* the text form does not write it as a call */
     HL_IS_INTERNAL = 1 << 12, /* only passes make it */
 
+    HL_IS_BLOCKWIDE = 1 << 13, /* a tile op: the whole block reaches it together */
+
     HL_IS_JUMPS = HL_IS_ORDERED | HL_IS_ENDS_REGION,
     HL_IS_SYNCS = HL_IS_READS | HL_IS_WRITES | HL_IS_ORDERED,
+    HL_IS_TILE = HL_IS_SYNCS | HL_IS_CONVERGENT | HL_IS_BLOCKWIDE,
     HL_IS_COPIES = HL_IS_READS | HL_IS_WRITES | HL_IS_ASYNC,
     HL_IS_KEPT = HL_IS_WRITES | HL_IS_ASYNC | HL_IS_ORDERED, /* any of these keeps an unused op alive */
     HL_IS_IMPURE = HL_IS_KEPT | HL_IS_READS | HL_IS_CONVERGENT
@@ -92,7 +95,7 @@ typedef struct hl_op_info {
 extern const hl_op_info hl_op_table[HL_OPCODE_COUNT];
 
 /* The queues that waits count in. The last is the queue of stores, as far as their reads go. */
-typedef enum hl_queue { HL_QUEUE_NONE, HL_QUEUE_COPIES, HL_QUEUE_STORES, HL_QUEUE_STORE_READS } hl_queue;
+typedef enum hl_queue { HL_QUEUE_NONE, HL_QUEUE_COPIES, HL_QUEUE_STORES, HL_QUEUE_PRODUCTS, HL_QUEUE_STORE_READS } hl_queue;
 
 /* The letter of an op's operand `index`, or 0 if it has none. */
 char hl_operand_letter(hl_opcode code, uint32_t index);

@@ -166,6 +166,7 @@ static void check_mbarrier_op(const hl_op *op) {
 
 static haul_type check_own_rule(hl_op *op) {
     const hl_op *x = op->argc ? op->args[0] : NULL;
+    if (op->code >= HL_LOAD_TILE && op->code <= HL_SET_REGISTERS) return hl_check_tile_op(op);
     if (op->code == HL_ASM || op->code == HL_INTRINSIC) hl_check_escape(op);
     else if (op->code == HL_PRINT) check_print(op);
     else if (op->code == HL_PACK) return check_vector_op(op);

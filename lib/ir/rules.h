@@ -15,6 +15,7 @@ void hl_check_view_op(hl_op *op);
 haul_type hl_check_access(const hl_op *op);
 void hl_check_copy(const hl_op *op);
 void hl_check_escape(const hl_op *op);
+haul_type hl_check_tile_op(hl_op *op);
 
 /* What an op does with a place: its role in messages, the spaces that it may lie in (a bit for each), and the access it needs. */
 void hl_check_place(const hl_op *op, const hl_op *place, const char *role, uint32_t spaces, haul_access access);
@@ -25,7 +26,8 @@ enum {
     HL_IN_GLOBAL = 1 << HL_SPACE_GLOBAL,
     HL_IN_SHARED = 1 << HL_SPACE_SHARED,
     HL_IN_LOCAL = 1 << HL_SPACE_LOCAL,
-    HL_IN_TENSOR_MAP = 1 << HL_SPACE_TENSOR_MAP
+    HL_IN_TENSOR_MAP = 1 << HL_SPACE_TENSOR_MAP,
+    HL_IN_ACCUMULATOR = 1 << HL_SPACE_ACCUMULATOR
 };
 
 /* The elements of a box in shared memory along one dimension, and all its bytes. */

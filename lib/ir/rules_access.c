@@ -2,14 +2,16 @@
 #include "ir/rules.h"
 
 void hl_check_place(const hl_op *op, const hl_op *place, const char *role, uint32_t spaces, haul_access access) {
-    static const char *const where[] = {"in global memory", "in shared memory", "in a local array", "a box of a tensor map"};
+    static const char *const where[] = {"in global memory", "in shared memory", "in a local array", "a box of a tensor map",
+                                        "in an accumulator"};
     const hl_view *view = place->view;
     if (view->element == HAUL_MBARRIER && op->code != HL_ADDRESS)
         HL_WRONG(op, "%s, %s, holds mbarriers, which only the mbarrier ops can touch", role, hl_describe(place));
     if (!(spaces >> view->space & 1)) {
-        const char *wanted = spaces == (HL_IN_GLOBAL | HL_IN_SHARED) ? "in global or shared memory"
-                             : hl_is_power_of_two(spaces)            ? where[hl_trailing_zeros(spaces)]
-                                                                     : "in a view (a tensor map is for the tensor ops)";
+        const char *wanted = spaces == (HL_IN_GLOBAL | HL_IN_SHARED)        ? "in global or shared memory"
+                             : spaces == (HL_IN_SHARED | HL_IN_ACCUMULATOR) ? "in shared memory or an accumulator"
+                             : hl_is_power_of_two(spaces)                   ? where[hl_trailing_zeros(spaces)]
+                                                                            : "in a view (a tensor map is for the tensor ops)";
         HL_WRONG(op, "%s, %s, is %s; it must be %s", role, hl_describe(place), where[view->space], wanted);
     }
     haul_access missing = access & ~view->access;
@@ -59,7 +61,7 @@ static haul_type check_atomic(const hl_op *op) {
 }
 
 haul_type hl_check_access(const hl_op *op) {
-    enum { ANY_VIEW = HL_IN_GLOBAL | HL_IN_SHARED | HL_IN_LOCAL };
+    enum { ANY_VIEW = HL_IN_GLOBAL | HL_IN_SHARED | HL_IN_LOCAL | HL_IN_ACCUMULATOR };
     if (op->code == HL_FENCE) {
         if (op->attr[0] == HAUL_RELAXED) HL_WRONG(op, "a relaxed fence orders nothing");
         return HAUL_VOID;

@@ -38,8 +38,14 @@ static hl_view derive_view_at(hl_op *op) {
         HL_WRONG(op, "rank %u needs %u extents, and then %u strides or none; %u values came", rank, rank, rank, op->argc - 1);
     check_element(op, (haul_type)op->attr[0]);
     bool row_major = op->argc == 1 + rank;
-    hl_view view = {
-        HL_SPACE_GLOBAL, (haul_type)op->attr[0], (haul_access)op->attr[1], rank, {0}, row_major ? (int32_t)rank - 1 : -1, op};
+    hl_view view = {HL_SPACE_GLOBAL,
+                    (haul_type)op->attr[0],
+                    (haul_access)op->attr[1],
+                    rank,
+                    {0},
+                    row_major ? (int32_t)rank - 1 : -1,
+                    op,
+                    false};
     for (uint32_t d = 0; d < rank; d++) {
         view.shape[d] = extent_of(op, op->args[1 + d]);
         if (!row_major && hl_is_int(op->args[1 + rank + d], 1)) view.run_dim = (int32_t)d;
@@ -101,6 +107,21 @@ static void derive_reshape(const hl_op *op, hl_view *view) {
                  (long long)after);
 }
 
+/* A thread holds only some of an accumulator's elements, so it can name no others. */
+static void check_element_indices(const hl_op *op) {
+    const hl_view *view = op->args[0]->view;
+    for (uint32_t d = 0; d < view->rank; d++) {
+        const hl_op *index = op->args[1 + d], *first = op->args[1];
+        if (index->code != HL_ELEMENT_INDEX || index->attr[0] != d || index->args[0] != first->args[0] ||
+            index->args[1] != first->args[1])
+            HL_WRONG(op, "%s is an accumulator, so index %u must be element_index %u of the loop's own element",
+                     hl_describe(op->args[0]), d, d);
+        if (index->args[0]->view->shape[d] != view->shape[d])
+            HL_WRONG(op, "%s and %s, whose elements the loop is over, differ in dimension %u", hl_describe(op->args[0]),
+                     hl_describe(index->args[0]), d);
+    }
+}
+
 static void check_at(hl_op *op) {
     const hl_view *view = op->args[0]->view;
     uint32_t count = op->argc - 1;
@@ -108,6 +129,7 @@ static void check_at(hl_op *op) {
         HL_WRONG(op, "too %s indices for %s: its rank is %u, and %u came", count < view->rank ? "few" : "many",
                  hl_describe(op->args[0]), view->rank, count);
     for (uint32_t d = 0; d < count; d++) check_within(op, d, op->args[1 + d], 1);
+    if (view->space == HL_SPACE_ACCUMULATOR) check_element_indices(op);
     op->view = view;
 }
 
@@ -121,6 +143,8 @@ void hl_check_view_op(hl_op *op) {
     if (has_dim) check_dim(op, op->attr[0]);
     if (view.space == HL_SPACE_TENSOR_MAP && op->code != HL_DIM)
         HL_WRONG(op, "%s is a tensor map, which has only extents and boxes", hl_describe(op->args[0]));
+    if (view.space == HL_SPACE_ACCUMULATOR && op->code != HL_DIM)
+        HL_WRONG(op, "%s is an accumulator, which has only extents and elements", hl_describe(op->args[0]));
     if (view.element == HAUL_MBARRIER && retypes) HL_WRONG(op, "the bits of an mbarrier are the hardware's own");
     switch (op->code) {
     case HL_SLICE:

@@ -3,6 +3,7 @@
 #include "ir/rules.h"
 #include "pass/passes.h"
 #include "target/intrinsics.h"
+#include "target/matrix.h"
 
 #include <string.h>
 
@@ -20,6 +21,7 @@ static const char *alternative_to(const hl_op *op) {
     case HL_TENSOR_REDUCE: return "it needs sm_90 or later; atomic works on every chip";
     case HL_BULK_PREFETCH:
     case HL_TENSOR_PREFETCH: return "it needs sm_90 or later; leave it out, or start a copy_async early";
+    case HL_LOAD_MATRICES: return "it needs an NVIDIA chip; load and mma work on the others";
     case HL_NAMED_BARRIER:
     case HL_NAMED_ARRIVE: return "it needs an NVIDIA chip; barrier works on every chip";
     default:
@@ -106,6 +108,18 @@ static void check_op(hl_unit *unit, const hl_op *op) {
         if (!hl_target_has(target, HL_HAS_PRINT))
             hl_note(unit, op->loc, (haul_note){.kind = HAUL_NOTE_REMARK}, "print writes nothing on %s; it does on the CPU device",
                     chip);
+        break;
+    case HL_WARP_MMA:
+        if (!hl_matrix_instruction_for(target, op->args[0]->type, op->args[1]->type, op->type))
+            CANNOT(op, "%s has no instruction over %s, %s and %s; mma works on every chip with matrix units", chip,
+                   hl_type_text(op->args[0]->type).text, hl_type_text(op->args[1]->type).text, hl_type_text(op->type).text);
+        break;
+    case HL_SET_REGISTERS:
+        if (!unit->k->max_registers)
+            HL_WRONG(op, "it needs launch bounds with max_registers, which is what each thread starts with");
+        if (hl_block_threads(unit->k) % 128)
+            HL_WRONG(op, "the block's %u threads are not whole warpgroups of 128", hl_block_threads(unit->k));
+        unit->signature.chip_specific |= hl_target_has(target, HL_HAS_WGMMA);
         break;
     case HL_INTRINSIC: check_intrinsic(target, op); break;
     case HL_ASM: check_asm(target, op); break;

@@ -52,7 +52,8 @@ static flat_view flat_view_of(const flattener *f, hl_emitter *e, hl_op *view) {
         if (is_param) v.shape[d] = param_number(e, HL_DIM, view, d);
         else v.shape[d] = view->argc ? hl_convert(e, HAUL_I64, view->args[0]) : hl_int(e->k, HAUL_I64, view->array->shape[d]);
         if (view->view->space == HL_SPACE_TENSOR_MAP) continue; /* it has extents only */
-        v.strides[d] = is_param ? param_number(e, HL_STRIDE, view, d) : hl_int(e->k, HAUL_I64, view->array->strides[d]);
+        if (view->view->space != HL_SPACE_TENSOR_MAP)
+            v.strides[d] = is_param ? param_number(e, HL_STRIDE, view, d) : hl_int(e->k, HAUL_I64, view->array->strides[d]);
     }
     if (!is_param && view->array->panel_stride * haul_type_size(view->array->element) != view->array->swizzle)
         v.column = v.offset;

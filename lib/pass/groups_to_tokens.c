@@ -28,7 +28,7 @@ static hl_op *visit(void *context, hl_emitter *e, hl_op *op) {
 
 void hl_groups_to_tokens(hl_unit *unit) {
     if (hl_target_has(unit->target, HL_HAS_GROUPS)) return;
-    queue queues[HL_QUEUE_STORES + 1] = {0};
+    queue queues[HL_QUEUE_PRODUCTS + 1] = {0};
     HL_WALK (op, &unit->k->body) {
         if (!hl_queue_of(op) || hl_effects(op) & HL_IS_ASYNC) continue;
         queue *q = &queues[hl_queue_of(op)];

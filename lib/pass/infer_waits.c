@@ -117,9 +117,10 @@ static void prime_rings(inferrer *in, const ring_list *rings) {
 
 static const char *instruction_of(const inferrer *in, hl_queue counter) {
     if (!in->has_groups) return hl_target_has(in->unit->target, HL_HAS_LDS_DMA) ? "vmcnt" : "asynccnt";
-    return counter == HL_QUEUE_COPIES   ? "cp.async.wait_group"
-           : counter == HL_QUEUE_STORES ? "cp.async.bulk.wait_group"
-                                        : "cp.async.bulk.wait_group.read";
+    return counter == HL_QUEUE_COPIES     ? "cp.async.wait_group"
+           : counter == HL_QUEUE_STORES   ? "cp.async.bulk.wait_group"
+           : counter == HL_QUEUE_PRODUCTS ? "wgmma.wait_group"
+                                          : "cp.async.bulk.wait_group.read";
 }
 
 static const char *path_of(const inferrer *in, const hl_op *wait, const hl_flow *flow) {
@@ -142,14 +143,16 @@ static void report(const inferrer *in, const hl_op *wait, hl_queue counter, cons
     else
         hl_note(in->unit, wait->loc, note, "%s %d: %d %s%s after the %s at %s%s%s", instruction, flow->count, flow->count, unit,
                 flow->count == 1 ? " comes" : "s come",
-                flow->awaited->code == HL_COMMIT || flow->awaited->code == HL_COMMIT_STORES ? "commit" : "copy",
+                flow->awaited->code == HL_COMMIT_PRODUCTS                                     ? "product"
+                : flow->awaited->code == HL_COMMIT || flow->awaited->code == HL_COMMIT_STORES ? "commit"
+                                                                                              : "copy",
                 hl_describe_loc(in->unit->k, flow->awaited->loc, wait->loc), path_of(in, wait, flow),
                 flow->drains_older && !flow->count ? ". This wait also drains the older copies in its queue" : "");
 }
 
 static void replace_wait(const inferrer *in, hl_emitter *e, const hl_op *op) {
     bool kept = false;
-    for (hl_queue queue = HL_QUEUE_COPIES; queue <= HL_QUEUE_STORES; queue++) {
+    for (hl_queue queue = HL_QUEUE_COPIES; queue <= HL_QUEUE_PRODUCTS; queue++) {
         hl_queue counter = counter_of(in, op, queue);
         if (!in->flows[counter] || in->flows[counter][op->id].count == HL_NO_WAIT) continue;
         const hl_flow *flow = &in->flows[counter][op->id];
@@ -231,11 +234,12 @@ void hl_infer_waits(hl_unit *unit) {
     ring_list rings = find_rings(unit);
     inferrer in = {
         unit, hl_token_queues(unit->k, &unit->scratch), {0}, unit->k->op_count, hl_target_has(unit->target, HL_HAS_GROUPS)};
-    bool issues[HL_QUEUE_STORES + 1] = {0};
+    bool issues[HL_QUEUE_PRODUCTS + 1] = {0};
     HL_WALK (op, &unit->k->body) issues[hl_queue_of(op)] |= (hl_effects(op) & HL_IS_ASYNC) != 0;
     if (issues[HL_QUEUE_COPIES]) follow(&in, HL_QUEUE_COPIES);
     if (rings.count) prime_rings(&in, &rings);
     if (issues[HL_QUEUE_STORES]) follow(&in, HL_QUEUE_STORES);
+    if (issues[HL_QUEUE_PRODUCTS]) follow(&in, HL_QUEUE_PRODUCTS);
     if (issues[HL_QUEUE_STORES] && in.has_groups) follow(&in, HL_QUEUE_STORE_READS);
     hl_rewrite(unit->k, visit, &in);
     hl_rewrite(unit->k, replace_commit, &in);

@@ -16,7 +16,8 @@ enum {
     HL_PREFERS_CTA_LOADS = 1 << 7, /* bulk loads name shared::cta unless they multicast */
     HL_COUNTS_LOADS = 1 << 8,      /* ordinary global loads share the copies' counter, in order */
     HL_COUNTS_STORES = 1 << 9,     /* so do ordinary stores */
-    HL_HAS_WGMMA = 1 << 10         /* with it comes setmaxnreg; both need the chip's own "a" target */
+    HL_HAS_LDMATRIX = 1 << 10,
+    HL_HAS_WGMMA = 1 << 11 /* with it comes setmaxnreg; both need the chip's own "a" target */
 };
 
 typedef enum hl_matrix_unit {

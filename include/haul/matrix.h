@@ -1,0 +1,36 @@
+/* Matrix products on the tensor cores. All but the last two functions are tile ops (haul/tile.h). docs/matrix.md is the manual.
+ */
+#ifndef HAUL_MATRIX_H
+#define HAUL_MATRIX_H
+
+#include "haul/tile.h"
+
+/* A matrix that is spread over the block's registers, filled with zeros. Products sum into one of f32; one of f16 or bf16 can be
+ * a left operand. Both extents are multiples of 16. With no `columns` it is a vector, with an element for each row. */
+HAUL_API haul_value *haul_accumulator(haul_builder *b, const char *name, haul_type element, uint32_t rows, uint32_t columns);
+
+/* accumulator += left x right, of shapes [m, k] and [k, n], where k is a multiple of 16. The operands are shared views of f16 or
+ * of bf16; haul_transpose either for the other order. `left` may also be an accumulator, which is rounded to `right`'s type. */
+HAUL_API void haul_mma(haul_builder *b, haul_value *accumulator, haul_value *left, haul_value *right);
+
+/* vector[i] = the reduction of the matrix's row i. */
+HAUL_API void haul_reduce_rows(haul_builder *b, haul_reduction op, haul_value *vector, haul_value *matrix);
+
+/* Element-wise code is a loop from 0 to haul_element_count: the elements that this thread holds. haul_element_index gives the row
+ * (`dim` 0) or the column of the element that the counter names. Accumulators of the same shape, and vectors of as many rows, can
+ * be loaded and stored at exactly those indices. Several threads hold each element of a vector; one of them does the loop's
+ * stores to memory. */
+HAUL_API haul_value *haul_element_count(haul_builder *b, haul_value *accumulator);
+HAUL_API haul_value *haul_element_index(haul_builder *b, haul_value *accumulator, haul_value *counter, uint32_t dim);
+
+#define HAUL_FOR_ELEMENTS(b, counter, accumulator) \
+    HAUL_FOR (b, counter, haul_i32(b, 0), haul_element_count(b, accumulator), haul_i32(b, 1))
+
+/* One matrix instruction of the warp, for authors of DSLs: sums + left x right, over the fragments that each lane holds. The
+ * vectors' lengths pick the instruction; docs/matrix.md lists those of each chip, with their layouts. */
+HAUL_API haul_value *haul_warp_mma(haul_builder *b, haul_value *left, haul_value *right, haul_value *sums);
+/* NVIDIA's ldmatrix: 1, 2 or 4 matrices of 8 x 8 two-byte elements. Lane i names the 16 aligned bytes of row i % 8 of matrix i /
+ * 8, and gets two elements of each matrix. */
+HAUL_API haul_value *haul_load_matrices(haul_builder *b, haul_value *place, uint32_t count, uint32_t transposed);
+
+#endif

@@ -1,0 +1,153 @@
+/* The matrix instructions: mma.sync, ldmatrix and wgmma, and AMD's MFMA and WMMA. */
+#include "target/matrix.h"
+
+#include "haul/lowlevel.h"
+#include "lower/lower.h"
+
+#include <string.h>
+
+enum { MMA_PTX = 65, WGMMA_PTX = 80, MAX_SUMS = 128, MAX_OPERANDS = MAX_SUMS + 8 };
+
+typedef struct operands {
+    LLVMValueRef items[MAX_OPERANDS];
+    unsigned count;
+} operands;
+
+/* Adds a vector as the registers that hold it. */
+static void add_registers(hl_lowering *l, operands *list, const hl_op *vector, LLVMTypeRef each) {
+    uint32_t count = haul_type_size(vector->type) / 4;
+    LLVMValueRef words = LLVMBuildBitCast(l->builder, hl_value(l, vector),
+                                          LLVMVectorType(hl_scalar(vector->type) == HAUL_F32 ? each : l->i32, count), "");
+    for (uint32_t i = 0; i < count; i++)
+        list->items[list->count++] =
+            LLVMBuildBitCast(l->builder, LLVMBuildExtractElement(l->builder, words, hl_const32(l, i), ""), each, "");
+}
+
+static LLVMTypeRef struct_of(const hl_lowering *l, LLVMTypeRef each, unsigned count) {
+    LLVMTypeRef fields[MAX_SUMS];
+    for (unsigned i = 0; i < count; i++) fields[i] = each;
+    return count == 1 ? each : LLVMStructTypeInContext(l->context, fields, count, false);
+}
+
+/* The current op's vector, from registers `first` and up of a call's result. */
+static LLVMValueRef from_registers(hl_lowering *l, LLVMValueRef result, unsigned first) {
+    uint32_t count = haul_type_size(l->op->type) / 4;
+    if (count > 1) {
+        LLVMValueRef words = LLVMGetPoison(LLVMVectorType(LLVMStructGetTypeAtIndex(LLVMTypeOf(result), 0), count));
+        for (uint32_t i = 0; i < count; i++)
+            words = LLVMBuildInsertElement(l->builder, words, LLVMBuildExtractValue(l->builder, result, first + i, ""),
+                                           hl_const32(l, i), "");
+        result = words;
+    }
+    return LLVMBuildBitCast(l->builder, result, hl_llvm_type(l, l->op->type), "");
+}
+
+static LLVMValueRef lower_nvidia_mma(hl_lowering *l, const hl_op *op, const char *name, bool as_integers) {
+    LLVMTypeRef pair = as_integers ? l->i32 : hl_llvm_type(l, hl_vector(HAUL_F16, 2)), sum = hl_llvm_type(l, HAUL_F32);
+    operands list = {.count = 0};
+    for (int i = 0; i < 3; i++) add_registers(l, &list, op->args[i], i < 2 ? pair : sum);
+    hl_need_ptx(l, MMA_PTX);
+    return from_registers(l, hl_call_named(l, name, struct_of(l, sum, hl_lanes(op->type)), list.count, list.items), 0);
+}
+
+static LLVMValueRef lower_warp_mma(hl_lowering *l, const hl_op *op) {
+    const hl_target *target = l->unit->target;
+    const hl_matrix_instruction *row = hl_matrix_instruction_for(target, op->args[0]->type, op->args[1]->type, op->type);
+    if (!row) hl_cannot_lower(l);
+    bool is_f16 = hl_scalar(op->args[0]->type) == HAUL_F16, as_integers = !is_f16 && row->bf16_as_integers;
+    const char *name = is_f16 ? row->f16 : row->bf16;
+    if (l->vendor == &hl_nvptx) return lower_nvidia_mma(l, op, name, as_integers);
+    LLVMTypeRef type = as_integers ? LLVMVectorType(l->i16, row->left) : hl_llvm_type(l, op->args[0]->type),
+                sums = hl_llvm_type(l, op->type);
+    LLVMValueRef left = LLVMBuildBitCast(l->builder, hl_arg(l, 0), type, ""),
+                 right = LLVMBuildBitCast(l->builder, hl_arg(l, 1), type, "");
+    LLVMValueRef zero = hl_const32(l, 0), no = LLVMConstNull(l->i1);
+    if (target->matrix == HL_MATRIX_WMMA_K32) {
+        return HL_CALL(l, name, sums, no, left, no, right, LLVMConstNull(l->i16), hl_arg(l, 2), no, no);
+    }
+    return hl_call_named(l, name, sums, strstr(name, "mfma") ? 6 : 3,
+                         (LLVMValueRef[]){left, right, hl_arg(l, 2), zero, zero, zero});
+}
+
+static LLVMValueRef lower_load_matrices(hl_lowering *l, const hl_op *op) {
+    const char *name = hl_arena_format(&l->arena, "llvm.nvvm.ldmatrix.sync.aligned.m8n8.x%d%s.b16.p3", (int)op->attr[0],
+                                       op->attr[1] ? ".trans" : "");
+    hl_need_ptx(l, MMA_PTX);
+    return from_registers(l, HL_CALL(l, name, struct_of(l, l->i32, (unsigned)op->attr[0]), hl_arg(l, 0)), 0);
+}
+
+/* `prefix`, a number and a comma for each of `count` numbers from `first`, less the last comma. With no prefix's number if
+ * `first` < 0. */
+static const char *numbered(hl_lowering *l, const char *prefix, int first, unsigned count) {
+    char *text = HL_NEW(&l->arena, char, (strlen(prefix) + 5) * count + 1), *end = text;
+    for (unsigned i = 0; i < count; i++) {
+        end = stpcpy(stpcpy(end, i ? "," : ""), prefix);
+        if (first >= 0) end = stpcpy(end, hl_arena_format(&l->arena, "%u", (unsigned)first + i));
+    }
+    return text;
+}
+
+/* Assembly whose first `sums` operands are f32 registers that it updates in place. */
+static LLVMValueRef update_in_place(hl_lowering *l, const char *text, unsigned sums, const char *further, operands *list,
+                                    uint32_t effects) {
+    const char *outputs = numbered(l, "=f", -1, sums),
+               *constraints = hl_arena_format(&l->arena, "%s,%s%s", outputs, numbered(l, "", 0, sums), further);
+    return hl_call_asm(l, text, constraints, struct_of(l, hl_llvm_type(l, HAUL_F32), sums), list->count, list->items, effects);
+}
+
+/* LLVM has no intrinsic for it. */
+static LLVMValueRef lower_wgmma(hl_lowering *l, const hl_op *op) {
+    operands list = {.count = 0};
+    for (uint32_t i = 2; i < op->argc; i++) add_registers(l, &list, op->args[i], hl_llvm_type(l, HAUL_F32));
+    unsigned sums = list.count;
+    bool in_registers = hl_is_vector(op->args[1]->type);
+    if (in_registers) add_registers(l, &list, op->args[1], l->i32);
+    else list.items[list.count++] = hl_arg(l, 1);
+    list.items[list.count++] = hl_arg(l, 0);
+    const char *type = haul_type_name((haul_type)op->attr[0]), *results = numbered(l, "$", 0, sums);
+    const char *left =
+        hl_arena_format(&l->arena, in_registers ? "{%s}" : "%s", numbered(l, "$", 2 * (int)sums, in_registers ? 4 : 1));
+    const char *text =
+        hl_arena_format(&l->arena, "wgmma.mma_async.sync.aligned.m64n%uk16.f32.%s.%s {%s}, %s, $%u, 1, 1, 1, %s%d;", 2 * sums,
+                        type, type, results, left, sums + list.count - 1,
+                        in_registers      ? ""
+                        : op->attr[1] & 1 ? "1, "
+                                          : "0, ",
+                        (int)op->attr[1] >> 1);
+    return update_in_place(l, text, sums, in_registers ? ",r,r,r,r,l" : ",l,l", &list,
+                           HAUL_EFFECT_READS | HAUL_EFFECT_CONVERGENT);
+}
+
+/* Ties values to this point of the program, so that LLVM moves neither their making past a fence nor their use before a wait. */
+static LLVMValueRef lower_settle(hl_lowering *l, const hl_op *op) {
+    if (l->for_cpu) return hl_arg(l, 0);
+    operands list = {.count = 0};
+    if (hl_scalar(op->type) == HAUL_F32) {
+        add_registers(l, &list, op->args[0], hl_llvm_type(l, HAUL_F32));
+        return from_registers(l, update_in_place(l, "", list.count, "", &list, HAUL_EFFECT_VOLATILE), 0);
+    }
+    add_registers(l, &list, op->args[0], l->i32);
+    hl_call_asm(l, "", numbered(l, "r", -1, list.count), l->none, list.count, list.items, HAUL_EFFECT_VOLATILE);
+    return hl_arg(l, 0);
+}
+
+static LLVMValueRef lower_set_registers(hl_lowering *l, const hl_op *op) {
+    if (!hl_target_has(l->unit->target, HL_HAS_WGMMA)) return NULL;
+    bool grows = op->attr[0] > l->unit->k->max_registers;
+    return HL_CALL(l, grows ? "llvm.nvvm.setmaxnreg.inc.sync.aligned.u32" : "llvm.nvvm.setmaxnreg.dec.sync.aligned.u32", l->none,
+                   hl_const32(l, op->attr[0]));
+}
+
+LLVMValueRef hl_lower_matrix(hl_lowering *l, const hl_op *op) {
+    if (l->unit->signature.chip_specific) hl_need_ptx(l, WGMMA_PTX);
+    switch (op->code) {
+    case HL_WARP_MMA: return lower_warp_mma(l, op);
+    case HL_LOAD_MATRICES: return lower_load_matrices(l, op);
+    case HL_WGMMA: return lower_wgmma(l, op);
+    case HL_PART: return from_registers(l, hl_arg(l, 0), (unsigned)op->attr[0] * hl_lanes(op->type));
+    case HL_SETTLE: return lower_settle(l, op);
+    case HL_WGMMA_FENCE: return HL_CALL0(l, "llvm.nvvm.wgmma.fence.sync.aligned", l->none);
+    case HL_SET_REGISTERS: return lower_set_registers(l, op);
+    default: hl_cannot_lower(l);
+    }
+}
