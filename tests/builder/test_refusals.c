@@ -158,6 +158,17 @@ START_TEST(constants_attributes_and_operands) {
 }
 END_TEST
 
+START_TEST(tile_copies) {
+    haul_tile_options unsized = {0}, with = {.size = sizeof with};
+    haul_value *place;
+    MISUSE("copy_tile: set the options' size to sizeof", haul_copy_tile(b, tile, haul_at1(b, x, n), &unsized));
+    MISUSE("copy_tile: the source is NULL", haul_copy_tile(b, tile, NULL, NULL));
+    WRONG("one side must be a shared view, and the other a global place or", haul_copy_tile(b, tile, x, NULL));
+    WRONG("a place and a place came", place = haul_at1(b, x, n), haul_copy_tile(b, place, place, NULL));
+    WRONG("options has no meaning for a store_tile", with.fill = n, haul_copy_tile(b, haul_at1(b, x, n), tile, &with));
+}
+END_TEST
+
 static void nest(int depth) {
     while (depth--) haul_loop(b);
 }
@@ -232,6 +243,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, unpaired_control_flow);
     tcase_add_test(tests, declarations);
     tcase_add_test(tests, constants_attributes_and_operands);
+    tcase_add_test(tests, tile_copies);
     tcase_add_test(tests, limits);
     tcase_add_test(tests, what_text_can_provoke);
     tcase_add_loop_test(tests, the_verifier_finds_what_a_pass_broke, 0, 8);
