@@ -31,7 +31,8 @@ enum {
     HL_MODEL_COPIES = 1 << 7,
     HL_MODEL_STORES = 1 << 8,
     HL_MODEL_ASYNC_PROXY = 1 << 9,
-    HL_MODEL_COPY_ARRIVAL = 1 << 10
+    HL_MODEL_COPY_ARRIVAL = 1 << 10,
+    HL_MODEL_PRODUCTS = 1 << 11
 };
 
 /* One row of the table of intrinsics. A row with neither function does nothing. */
@@ -46,6 +47,7 @@ typedef struct hl_model {
 
 /* Each ends with a NULL pattern. */
 extern const hl_model hl_common_models[], hl_nvidia_models[], hl_mbarrier_models[], hl_bulk_models[], hl_amd_models[];
+extern const hl_model hl_matrix_models[], hl_warpgroup_models[];
 /* What lanes do on meeting at a loop's head, at an access that takes a turn in vmcnt, and at one whose banks are counted. */
 extern const hl_model hl_loop_model, hl_counted_model, hl_bank_model;
 
@@ -66,6 +68,7 @@ struct hl_point {
     const hl_model *model;
     hl_loc loc;
     const char *name;
+    const char *assembly; /* its text, if it is that */
     uint32_t index;
     /* Lanes that run in lockstep reach lower positions first. A loop's head has the position of the loop's end. */
     uint32_t position;
@@ -95,6 +98,7 @@ typedef struct hl_code {
     hl_escape escape;
     HL_LIST(hl_point *) points;
     uint32_t flags;       /* of every model that it uses */
+    uint32_t registers;   /* that a thread starts with, if the kernel limits them */
     bool writes_anywhere; /* through an address that it computed or loaded */
     size_t local_bytes;   /* a thread's arrays, which lie off its stack; a multiple of HL_LOCAL_ALIGN */
     size_t frame_bytes;   /* the kernel's own use of the stack */

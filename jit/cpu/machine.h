@@ -99,6 +99,7 @@ struct hl_thread {
     hl_mbarrier *awaited;
     hl_thread *next_waiter;
     char *locals;
+    int32_t gained_registers; /* by setmaxnreg */
     uint32_t registers[HL_REGISTER_COUNT];
 };
 
@@ -118,6 +119,8 @@ struct hl_warp {
     uint64_t *frames[HL_MAX_WARP];   /* and the frame of its call there */
     struct hl_barrier *held_at;
     hl_copy_queue copies, stores;
+    hl_copy_queue products; /* only its times are used */
+    bool products_fenced;
     uint32_t cluster_arrivals, cluster_waits;
     /* For the trace: a logical clock, when it came to the barrier that holds it, and the lane that speaks for it plus one. */
     uint64_t time, held_since;
@@ -147,6 +150,7 @@ struct hl_block {
     hl_mbarrier **mbarriers; /* by address / 8 */
     uint32_t mbarrier_count;
     uint32_t rank, live;
+    int32_t spare_registers;
     uint64_t steps_left;
     bool traced;
     hl_barrier barriers[HL_BARRIER_IDS];

@@ -19,6 +19,7 @@ typedef enum hl_timeline {
     HL_COPIES,
     HL_STORE_READS,
     HL_STORES,
+    HL_PRODUCTS,     /* wgmma's reads, which a warp's first lane stands for */
     HL_FENCED_STEPS, /* the steps and the complete copies that a proxy fence has followed */
     HL_FENCED_COPIES,
     HL_OWN_TIMELINES,

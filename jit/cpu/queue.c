@@ -7,6 +7,7 @@
 enum { FIRST_CAPACITY = 8, MAX_IN_FLIGHT = 1 << 14, MAX_STAGED = 64 };
 
 hl_copy_queue *hl_queue_for(hl_thread *t, hl_timeline timeline) {
+    if (timeline == HL_PRODUCTS) return &t->warp->products;
     if (t->cluster->run->lockstep) return timeline == HL_COPIES ? &t->warp->copies : &t->warp->stores;
     return timeline == HL_COPIES ? &t->copies : &t->stores;
 }

@@ -72,6 +72,7 @@ static const char *participle(const hl_access *access) {
 
 static const char *wait_mend(const hl_access *copy) {
     if (copy->timeline == HL_PHASES) return "wait on the load's mbarrier first, and check the wait's parity";
+    if (copy->timeline == HL_PRODUCTS) return "wait for the product first";
     if (copy->timeline == HL_COPIES) return "wait for the copy's token first; if you count groups, commit it and lower the count";
     return writes(copy) ? "wait for the store's token with haul_wait first; haul_wait_read frees only its source"
                         : "wait for the store's token with haul_wait_read first; if you count groups, lower the count";
@@ -82,7 +83,7 @@ static void report_copy(const hl_clash *clash, hl_fault *fault) {
     hl_cluster *c = clash->thread->cluster;
     bool copy_first = is_copy(&clash->earlier);
     const hl_access *copy = copy_first ? &clash->earlier : &clash->later, *use = copy_first ? &clash->later : &clash->earlier;
-    const char *verb = writes(copy) ? "writes" : "reads";
+    const char *verb = writes(copy) ? "writes" : "reads", *noun = copy->timeline == HL_PRODUCTS ? "product" : "copy";
     bool refill = fault->kind == HAUL_FINDING_EARLY_REFILL;
     fault->at = side_of(clash, refill ? copy : use);
     fault->other = side_of(clash, refill ? use : copy);
@@ -91,7 +92,10 @@ static void report_copy(const hl_clash *clash, hl_fault *fault) {
         hl_report(c, fault, "is refilled while another thread may still be %s it", writes(use) ? "writing" : "reading");
     } else if (fault->kind == HAUL_FINDING_MISSING_WAIT) {
         fault->mend = wait_mend(copy);
-        hl_report(c, fault, "is %s before the copy that %s it has been awaited", participle(use), verb);
+        hl_report(c, fault, "is %s before the %s that %s it has been awaited", participle(use), noun, verb);
+    } else if (copy->timeline == HL_PRODUCTS) {
+        fault->mend = "put a barrier between the writes and the product, and another after the product's wait";
+        hl_report(c, fault, "is written with no barrier between that and another warp's product that reads it");
     } else {
         fault->mend = writes(copy) ? "wait first, then put a barrier: a wait covers only the calling thread's copies"
                                    : "put a barrier between the writes and the store, and another after the store's wait";

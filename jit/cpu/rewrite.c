@@ -303,6 +303,8 @@ static void call_model(rewriter *r, LLVMValueRef call, const hl_model *model, ui
     hl_point *p = add_point(r, call);
     give_model(r, p, model);
     p->number = number;
+    if (LLVMIsAInlineAsm(LLVMGetCalledValue(call)))
+        p->assembly = hl_arena_string(&r->code->arena, LLVMGetInlineAsmAsmString(LLVMGetCalledValue(call), &(size_t){0}));
     for (unsigned i = 0; i < LLVMGetNumArgOperands(call); i++) p->results += words_of(r, LLVMTypeOf(LLVMGetOperand(call, i)));
     uint32_t words = p->results + words_of(r, LLVMTypeOf(call)), at = 0;
     r->frame_words = (uint32_t)hl_max(r->frame_words, words);
@@ -485,6 +487,7 @@ void hl_rewrite_for_host(hl_code *code, const hl_unit *unit, const hl_module *mo
                   .nothing = LLVMVoidTypeInContext(context),
                   .frame_words = LEAST_FRAME_WORDS,
                   .site_kind = LLVMGetMDKindIDInContext(context, HL_SITE_METADATA, sizeof HL_SITE_METADATA - 1)};
+    code->registers = unit->k->max_registers;
     hl_flow flow = hl_flow_of(module->function, scratch);
     for (uint32_t i = 0; i < flow.count; i++)
         if (!flow.blocks[i].reachable) empty_block(flow.blocks[i].block);

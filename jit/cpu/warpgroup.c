@@ -1,0 +1,185 @@
+/* The warpgroup instructions of sm_90: wgmma and setmaxnreg.
+ *
+ * Each warp computes its own 16 rows of a wgmma when it issues it. For the checker its reads go through the asynchronous proxy
+ * and last until that warp's wait, and one warp's wait says nothing of the other three. The operands are read from the assembly's
+ * text, and their places from the descriptors, as the PTX ISA defines them. */
+#include "cpu/findings.h"
+#include "cpu/matrix.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { DEPTH = 16, GROUP_WARPS = 4, UNIT = 16, UNIT_ELEMENTS = 8, CORE_ROWS = 8, SWIZZLE_ROW = 128 };
+
+/* An operand in shared memory. Its units are 16 bytes of consecutive elements: along k, or if it is transposed along m or n. */
+typedef struct operand {
+    uint32_t start, leading, stride, swizzle; /* in bytes; no swizzle is a span of one unit */
+    bool transposed;
+} operand;
+
+static operand decode(uint64_t descriptor, bool transposed) {
+    static const uint32_t spans[] = {UNIT, 128, 64, 32};
+    enum { FIELD = 0x3fff };
+    return (operand){(descriptor & FIELD) * UNIT, (descriptor >> 16 & FIELD) * UNIT, (descriptor >> 32 & FIELD) * UNIT,
+                     spans[descriptor >> 62], transposed};
+}
+
+/* The ISA's canonical layouts. `line` is the row of the left operand or the column of the right, and starts a unit with `k`. */
+static uint32_t address_of(const operand *o, uint32_t line, uint32_t k) {
+    uint32_t span = o->swizzle, address = o->start;
+    bool plain = span == UNIT;
+    if (o->transposed)
+        address += 2 * line % span + 2 * line / span * (plain ? o->stride : o->leading) + k % CORE_ROWS * span +
+                   k / CORE_ROWS * (plain ? o->leading : o->stride);
+    else address += line % CORE_ROWS * span + line / CORE_ROWS * o->stride + k / UNIT_ELEMENTS * (plain ? o->leading : UNIT);
+    return address ^ (address / SWIZZLE_ROW * UNIT & (span - 1));
+}
+
+/* Where an operand's lines go: element (line, k) to at[line * line_step + k * k_step]. */
+typedef struct lines {
+    uint32_t first, count;
+    float *at;
+    size_t line_step, k_step;
+} lines;
+
+static void read_operand(const hl_product *x, hl_warp *w, const hl_point *p, const operand *o, lines to) {
+    hl_thread *t = w->threads;
+    const hl_buffer *buffer = NULL;
+    hl_access access = hl_access_queued(t, p, HL_READ, HL_PRODUCTS, w->products.latest);
+    access.async_proxy = true;
+    for (uint32_t line = 0; line < to.count; line += o->transposed ? UNIT_ELEMENTS : 1) {
+        for (uint32_t k = 0; k < DEPTH; k += o->transposed ? 1 : UNIT_ELEMENTS) {
+            uint32_t address = address_of(o, to.first + line, k);
+            /* An operand lies in one array. */
+            buffer = hl_search_shared(t, p, buffer ? (uint32_t)(buffer - t->cluster->run->buffers) : HL_NO_BUFFER, address, UNIT);
+            if (t->cluster->checked) hl_track_shared(t, w->block, buffer, address, UNIT, access);
+            hl_widen_elements(x, to.at + line * to.line_step + k * to.k_step, o->transposed ? to.line_step : to.k_step,
+                              w->block->shared + address, UNIT_ELEMENTS);
+        }
+    }
+}
+
+/* What follows the sums in "{sums}, left, right, scale-d, scale-a, scale-b[, transpose-a], transpose-b;". */
+typedef struct instruction {
+    uint32_t left, right; /* words of the frame */
+    bool left_in_registers, transposes_left, transposes_right, scaled;
+} instruction;
+
+static uint32_t next_number(const char **text) {
+    char *end;
+    uint32_t number = (uint32_t)strtol(*text + strcspn(*text, "-0123456789"), &end, 10);
+    *text = end;
+    return number;
+}
+
+/* The assembly numbers its outputs first, and the frame holds only the inputs. */
+static instruction parse(const char *assembly, uint32_t outputs) {
+    const char *text = assembly + strcspn(assembly, "}");
+    instruction parsed = {.left_in_registers = strchr(text, '{') != NULL};
+    parsed.left = next_number(&text) - outputs;
+    if (parsed.left_in_registers) text += strcspn(text, "}");
+    parsed.right = next_number(&text) - outputs;
+    for (int i = 0; i < 3; i++) parsed.scaled |= next_number(&text) != 1;
+    parsed.transposes_left = !parsed.left_in_registers && next_number(&text);
+    parsed.transposes_right = next_number(&text);
+    return parsed;
+}
+
+static void break_rule(hl_warp *w, const hl_point *p, const char *what) {
+    hl_fault fault = {.kind = HAUL_FINDING_COPY_RULE, .at = hl_side_of(w->threads, p), .mend = "report this as a bug in haul"};
+    hl_report(w->block->cluster, &fault, "this wgmma %s", what);
+}
+
+static operand operand_at(hl_warp *w, const hl_point *p, uint32_t word, bool transposed) {
+    uint64_t descriptor = hl_frame_of(w, 0)[word];
+    HL_EACH_LANE (lane, w->all)
+        if (hl_frame_of(w, lane)[word] != descriptor) break_rule(w, p, "has a descriptor that differs between lanes");
+    if (descriptor >> 49 & 7) break_rule(w, p, "has a descriptor with a base offset, which has no model");
+    return decode(descriptor, transposed);
+}
+
+static void multiply(hl_warp *w, const hl_point *p, uint64_t lanes) {
+    if (!hl_has_every_lane(w, p, lanes)) return;
+    hl_cluster *c = w->block->cluster;
+    instruction parsed = parse(p->assembly, p->number / 2);
+    if (parsed.scaled) break_rule(w, p, "scales an operand, which has no model");
+    if (!w->products_fenced) break_rule(w, p, "follows no wgmma.fence");
+    if ((w->index | (GROUP_WARPS - 1)) >= c->run->block_warps) break_rule(w, p, "is issued by less than a warpgroup");
+    w->products.latest = w->products.closed + 1;
+
+    size_t floats = (size_t)DEPTH * p->number;
+    float *memory = hl_pool_take(&c->pool, 2 * floats * sizeof *memory);
+    hl_product x = {.element = p->model->detail, .depth = DEPTH, .columns = p->number, .right = memory, .sums = memory + floats};
+    if (parsed.left_in_registers) {
+        hl_gather_nvidia_left(&x, w, parsed.left);
+    } else {
+        operand left = operand_at(w, p, parsed.left, parsed.transposes_left);
+        read_operand(&x, w, p, &left,
+                     (lines){w->index % GROUP_WARPS * HL_PRODUCT_ROWS, HL_PRODUCT_ROWS, x.left[0], HL_MAX_PRODUCT_DEPTH, 1});
+    }
+    operand right = operand_at(w, p, parsed.right, parsed.transposes_right);
+    read_operand(&x, w, p, &right, (lines){0, x.columns, x.right, 1, x.columns});
+    hl_multiply_nvidia(&x, w, p, 0);
+    hl_pool_give(&c->pool, memory, 2 * floats * sizeof *memory);
+}
+
+static void fence(hl_warp *w, const hl_point *p, uint64_t lanes) {
+    (void)p, (void)lanes;
+    w->products_fenced = true;
+}
+
+static void commit(hl_warp *w, const hl_point *p, uint64_t lanes) {
+    (void)p, (void)lanes;
+    hl_queue_commit(&w->products);
+}
+
+static void wait(hl_warp *w, const hl_point *p, uint64_t lanes) {
+    hl_cluster *c = w->block->cluster;
+    uint64_t pending = hl_frame_of(w, hl_lowest(lanes))[0];
+    hl_trace_step(w, p, w->time, 0, "pending", (int64_t)pending);
+    uint32_t done = hl_queue_wait(w, &w->products, pending);
+    if (!c->checked) return;
+    hl_clock *clock = hl_clock_create(c);
+    clock->at[c->run->first_slot[HL_PRODUCTS] + w->threads->index] = done;
+    hl_acquire_lanes(w, lanes, clock);
+    hl_clock_drop(c, clock);
+}
+
+/* A thread that wants more registers waits until others of its block have given up enough. If in this many of its turns no thread
+ * has begun a loop's trip, none ever will. */
+enum { PATIENCE = 1024 };
+
+static void set_registers(hl_thread *t, const hl_point *p, uint64_t *frame) {
+    hl_block *block = t->block;
+    int32_t held = (int32_t)t->cluster->run->code->registers + t->gained_registers, gain = (int32_t)frame[0] - held;
+    hl_fault fault = {.kind = HAUL_FINDING_COPY_RULE,
+                      .at = hl_side_of(t, p),
+                      .mend = "keep each role's counts moving one way from max_registers"};
+    if (p->model->detail ? gain < 0 : gain > 0)
+        hl_report(t->cluster, &fault, "a thread that has %d registers cannot %s them to %d", held,
+                  p->model->detail ? "raise" : "lower", held + gain);
+    uint64_t steps_left = block->steps_left;
+    for (uint32_t idle = 0; gain > block->spare_registers; steps_left = block->steps_left) {
+        hl_yield(t);
+        idle = steps_left == block->steps_left ? idle + 1 : 0;
+        if (idle < PATIENCE) continue;
+        fault.kind = HAUL_FINDING_DEADLOCK;
+        fault.mend = "have other warpgroups give up as many first; the counts may not average more than max_registers";
+        HL_FAIL(t->cluster, &fault, "a thread waits for %d more registers, which its block does not give up", gain);
+    }
+    block->spare_registers -= gain;
+    t->gained_registers += gain;
+}
+
+enum { PRODUCTS = HL_MODEL_WHOLE_WARP | HL_MODEL_PRODUCTS | HL_MODEL_ASYNC_PROXY };
+
+const hl_model hl_warpgroup_models[] = {
+    {"wgmma.mma_async.sync.aligned.m64n#k16.f32.f16.f16 *", NULL, multiply, PRODUCTS, HAUL_F16},
+    {"wgmma.mma_async.sync.aligned.m64n#k16.f32.bf16.bf16 *", NULL, multiply, PRODUCTS, HAUL_BF16},
+    {"llvm.nvvm.wgmma.fence.sync.aligned", NULL, fence, PRODUCTS, 0},
+    {"llvm.nvvm.wgmma.commit_group.sync.aligned", NULL, commit, PRODUCTS, 0},
+    {"llvm.nvvm.wgmma.wait_group.sync.aligned", NULL, wait, PRODUCTS, 0},
+    {"llvm.nvvm.setmaxnreg.inc.sync.aligned.u32", set_registers, NULL, 0, true},
+    {"llvm.nvvm.setmaxnreg.dec.sync.aligned.u32", set_registers, NULL, 0, false},
+    {0},
+};
