@@ -1,7 +1,7 @@
 /* Arithmetic, comparisons, conversions and vectors. No result is poison, whatever the operands, but for a division by zero. */
 #include "lower/lower.h"
 
-static const char *mangled(hl_lowering *l, haul_type type) {
+const char *hl_mangled(hl_lowering *l, haul_type type) {
     const char *scalar = hl_is_float(type) ? haul_type_name(type) : hl_arena_format(&l->arena, "i%u", hl_bits(type));
     return hl_is_vector(type) ? hl_arena_format(&l->arena, "v%u%s", hl_lanes(type), scalar) : scalar;
 }
@@ -10,10 +10,10 @@ static const char *mangled(hl_lowering *l, haul_type type) {
 static LLVMValueRef overloaded(hl_lowering *l, const char *name, bool with_flag) {
     LLVMValueRef args[4];
     uint32_t count = 0;
-    for (; count < l->op->argc; count++) args[count] = hl_arg(l, count);
+    for (; count < l->op->argc; count++) args[count] = hl_real_arg(l, count);
     if (with_flag) args[count++] = LLVMConstNull(l->i1);
-    return hl_call_named(l, hl_arena_format(&l->arena, "llvm.%s.%s", name, mangled(l, l->op->type)), LLVMTypeOf(args[0]), count,
-                         args);
+    return hl_call_named(l, hl_arena_format(&l->arena, "llvm.%s.%s", name, hl_mangled(l, l->op->type)), LLVMTypeOf(args[0]),
+                         count, args);
 }
 
 static LLVMValueRef each_lane(LLVMValueRef scalar, uint32_t lanes) {
@@ -55,6 +55,12 @@ static LLVMValueRef lower_comparison(hl_lowering *l, const hl_op *op) {
                          hl_arg(l, 0), hl_arg(l, 1), "");
 }
 
+LLVMValueRef hl_saturate(hl_lowering *l, LLVMValueRef x, haul_type from, haul_type to) {
+    const char *name = hl_arena_format(&l->arena, "llvm.fpto%ci.sat.%s.%s", hl_is_signed(to) ? 's' : 'u', hl_mangled(l, to),
+                                       hl_mangled(l, from));
+    return HL_CALL(l, name, hl_llvm_type(l, to), x);
+}
+
 static LLVMValueRef lower_conversion(hl_lowering *l, const hl_op *op) {
     LLVMBuilderRef b = l->builder;
     haul_type from = op->args[0]->type, to = op->type;
@@ -71,16 +77,14 @@ static LLVMValueRef lower_conversion(hl_lowering *l, const hl_op *op) {
         x = LLVMBuildFPExt(b, x, hl_llvm_type(l, from), "");
     }
     if (hl_is_float(to)) return LLVMBuildFPCast(b, x, type, "");
-    const char *name =
-        hl_arena_format(&l->arena, "llvm.fpto%ci.sat.%s.%s", hl_is_signed(to) ? 's' : 'u', mangled(l, to), mangled(l, from));
-    return HL_CALL(l, name, type, x);
+    return hl_saturate(l, x, from, to);
 }
 
 static LLVMValueRef lower_real(hl_lowering *l, const hl_op *op) {
     LLVMBuilderRef b = l->builder;
     switch (op->code) {
-    case HL_ADD: return LLVMBuildFAdd(b, hl_arg(l, 0), hl_arg(l, 1), "");
-    case HL_SUB: return LLVMBuildFSub(b, hl_arg(l, 0), hl_arg(l, 1), "");
+    case HL_ADD: return LLVMBuildFAdd(b, hl_arg(l, 0), hl_real_arg(l, 1), ""); /* a constant comes second */
+    case HL_SUB: return LLVMBuildFSub(b, hl_real_arg(l, 0), hl_arg(l, 1), "");
     case HL_MUL: return LLVMBuildFMul(b, hl_arg(l, 0), hl_arg(l, 1), "");
     case HL_DIV: return LLVMBuildFDiv(b, hl_arg(l, 0), hl_arg(l, 1), "");
     case HL_NEG: return LLVMBuildFNeg(b, hl_arg(l, 0), "");
@@ -132,7 +136,8 @@ static LLVMValueRef lower_integer(hl_lowering *l, const hl_op *op) {
 
 LLVMValueRef hl_lower_arithmetic(hl_lowering *l, const hl_op *op) {
     LLVMBuilderRef b = l->builder;
-    LLVMValueRef vector;
+    LLVMValueRef vector, rounded = hl_lower_to_bf16(l, op);
+    if (rounded) return rounded;
     switch (op->code) {
     case HL_SELECT: return LLVMBuildSelect(b, hl_arg(l, 0), hl_arg(l, 1), hl_arg(l, 2), "");
     case HL_CONVERT: return lower_conversion(l, op);

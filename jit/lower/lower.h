@@ -28,7 +28,8 @@ typedef struct hl_lowering {
     LLVMValueRef shared;
     LLVMValueRef thread_ids[3], lane_id, warp_id;
     LLVMValueRef zeros;
-    const hl_op *op; /* being lowered */
+    LLVMBasicBlockRef lds_is_idle; /* the block in which a DMA has come since the last op that may use AMD's LDS unit */
+    const hl_op *op;               /* being lowered */
     struct hl_loop *loop;
     bool uses[HL_OPCODE_COUNT]; /* the kernel has such an op */
     uint32_t site_capacity;
@@ -98,7 +99,18 @@ void hl_lower_region(hl_lowering *l, const hl_region *region);
 LLVMValueRef hl_lower_op(hl_lowering *l, const hl_op *op);
 LLVMValueRef hl_lane_id(hl_lowering *l);
 
+/* arithmetic.c */
 LLVMValueRef hl_lower_arithmetic(hl_lowering *l, const hl_op *op);
+/* A type as the names of intrinsics spell it. */
+const char *hl_mangled(hl_lowering *l, haul_type type);
+/* From a float to an integer. */
+LLVMValueRef hl_saturate(hl_lowering *l, LLVMValueRef x, haul_type from, haul_type to);
+
+/* rounding.c. The first lowers an op that LLVM would round twice, and returns NULL for any other. The second is hl_arg for float
+ * arithmetic. */
+LLVMValueRef hl_lower_to_bf16(hl_lowering *l, const hl_op *op);
+LLVMValueRef hl_real_arg(hl_lowering *l, uint32_t index);
+
 LLVMValueRef hl_lower_matrix(hl_lowering *l, const hl_op *op);
 
 /* memory.c */

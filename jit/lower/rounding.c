@@ -1,0 +1,75 @@
+/* The float ops that LLVM 22 would get wrong in the last bit or in the sign of a zero. */
+#include "lower/lower.h"
+
+static LLVMValueRef compare(const hl_lowering *l, LLVMIntPredicate predicate, LLVMValueRef x, LLVMValueRef y) {
+    return LLVMBuildICmp(l->builder, predicate, x, y, "");
+}
+
+static LLVMValueRef is_negative(const hl_lowering *l, LLVMValueRef x) {
+    return compare(l, LLVMIntSLT, x, LLVMConstNull(LLVMTypeOf(x)));
+}
+
+/* Without an instruction of its own, LLVM makes a bf16 by rounding to f32 first, which can land on a tie that the exact value is
+ * not on. `nearest` is that f32. Moving it to whichever neighbour of the exact value is odd makes the second rounding right. */
+static LLVMValueRef round_once(hl_lowering *l, LLVMValueRef nearest, LLVMValueRef is_inexact, LLVMValueRef is_too_large) {
+    LLVMBuilderRef b = l->builder;
+    LLVMTypeRef words = hl_llvm_type(l, hl_vector(HAUL_U32, hl_lanes(l->op->type)));
+    LLVMValueRef bits = LLVMBuildBitCast(b, nearest, words, "");
+    bits = LLVMBuildSub(b, bits, LLVMBuildZExt(b, LLVMBuildAnd(b, is_inexact, is_too_large, ""), words, ""), "");
+    bits = LLVMBuildOr(b, bits, LLVMBuildZExt(b, is_inexact, words, ""), "");
+    return LLVMBuildFPTrunc(b, LLVMBuildBitCast(b, bits, LLVMTypeOf(nearest), ""), hl_llvm_type(l, l->op->type), "");
+}
+
+/* The product of two bf16s is exact in f32, or too small or too large to bear on a tie. Knuth's two-sum gives the sum's error. */
+static LLVMValueRef fma_of_bf16(hl_lowering *l) {
+    LLVMBuilderRef b = l->builder;
+    uint32_t lanes = hl_lanes(l->op->type);
+    LLVMTypeRef singles = hl_llvm_type(l, hl_vector(HAUL_F32, lanes)), words = hl_llvm_type(l, hl_vector(HAUL_U32, lanes));
+    LLVMValueRef args[3];
+    for (uint32_t i = 0; i < 3; i++) args[i] = LLVMBuildFPExt(b, hl_real_arg(l, i), singles, "");
+    const char *name = hl_arena_format(&l->arena, "llvm.fma.%s", hl_mangled(l, hl_vector(HAUL_F32, lanes)));
+    LLVMValueRef sum = hl_call_named(l, name, singles, 3, args), product = LLVMBuildFMul(b, args[0], args[1], "");
+    LLVMValueRef added = LLVMBuildFSub(b, sum, product, ""), lost_addend = LLVMBuildFSub(b, args[2], added, "");
+    LLVMValueRef error = LLVMBuildFAdd(b, LLVMBuildFSub(b, product, LLVMBuildFSub(b, sum, added, ""), ""), lost_addend, "");
+    LLVMValueRef is_inexact = LLVMBuildFCmp(b, LLVMRealONE, error, LLVMConstNull(singles), "");
+    LLVMValueRef sum_bits = LLVMBuildBitCast(b, sum, words, "");
+    return round_once(l, sum, is_inexact, is_negative(l, LLVMBuildXor(b, sum_bits, LLVMBuildBitCast(b, error, words, ""), "")));
+}
+
+static LLVMValueRef integer_to_bf16(hl_lowering *l, haul_type from) {
+    bool with_sign = hl_is_signed(from);
+    haul_type singles = hl_vector(HAUL_F32, hl_lanes(from));
+    LLVMValueRef x = hl_arg(l, 0),
+                 nearest = LLVMBuildCast(l->builder, with_sign ? LLVMSIToFP : LLVMUIToFP, x, hl_llvm_type(l, singles), "");
+    LLVMValueRef back = hl_saturate(l, nearest, singles, from),
+                 is_too_large = compare(l, with_sign ? LLVMIntSGT : LLVMIntUGT, back, x);
+    if (with_sign) is_too_large = LLVMBuildXor(l->builder, is_too_large, is_negative(l, x), "");
+    return round_once(l, nearest, compare(l, LLVMIntNE, back, x), is_too_large);
+}
+
+LLVMValueRef hl_lower_to_bf16(hl_lowering *l, const hl_op *op) {
+    enum { FIRST_WITH_FMA = 80, FIRST_WITH_CONVERSION = 90 };
+    if (hl_scalar(op->type) != HAUL_BF16) return NULL;
+    uint32_t generation = l->vendor == &hl_nvptx && !l->for_cpu ? l->unit->target->generation : 0;
+    haul_type from = op->args[0]->type;
+    if (op->code == HL_FMA && generation < FIRST_WITH_FMA) return fma_of_bf16(l);
+    bool loses_bits = op->code == HL_CONVERT && hl_is_integer(from) && hl_bits(from) >= 32;
+    return loses_bits && generation < FIRST_WITH_CONVERSION ? integer_to_bf16(l, from) : NULL;
+}
+
+/* AMD's back end turns 0 - x into a negation when another float op uses it, so 0 - 0 becomes -0. It also brings sums and fused
+ * products with a zero into that form. A zero that it cannot see stays as it is. */
+LLVMValueRef hl_real_arg(hl_lowering *l, uint32_t index) {
+    const hl_op *op = l->op;
+    bool is_added = op->code == HL_ADD || (op->code == HL_SUB && index == 0) || (op->code == HL_FMA && index == 2);
+    if (!is_added || !hl_is_int(op->args[index], 0) || l->vendor != &hl_amdgpu || l->for_cpu) return hl_arg(l, index);
+    LLVMValueRef zero = hl_const32(l, 0);
+    zero = hl_call_asm(l, "", "=v,0", l->i32, 1, &zero, 0);
+    zero = LLVMBuildIntCast2(l->builder, zero, LLVMIntTypeInContext(l->context, hl_bits(op->type)), false, "");
+    zero = LLVMBuildBitCast(l->builder, zero, hl_llvm_type(l, hl_scalar(op->type)), "");
+    if (!hl_is_vector(op->type)) return zero;
+    LLVMValueRef vector = hl_arg(l, index);
+    for (uint32_t i = 0; i < hl_lanes(op->type); i++)
+        vector = LLVMBuildInsertElement(l->builder, vector, zero, hl_const32(l, i), "");
+    return vector;
+}
