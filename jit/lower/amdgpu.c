@@ -79,6 +79,12 @@ static void lower_wait(hl_lowering *l, const hl_op *op) {
     hl_build_fence(l, LLVMAtomicOrderingAcquire, "wavefront");
 }
 
+/* LLVM 22 moves a constant part of a global address into the instruction's offset, which a copy adds to its LDS address too. It
+ * cannot look into this. */
+static LLVMValueRef opaque_address(hl_lowering *l, LLVMValueRef pointer) {
+    return l->for_cpu ? pointer : hl_call_asm(l, "", "=v,0", LLVMTypeOf(pointer), 1, &pointer, 0);
+}
+
 /* A lane that is to write zeros reads them from a constant, so the instruction needs no branch and no range limit. */
 static LLVMValueRef source_or_zeros(hl_lowering *l, const hl_op *op) {
     if (hl_is_int(op->args[2], 1)) return hl_arg(l, 1);
@@ -92,14 +98,32 @@ static LLVMValueRef buffer_resource(hl_lowering *l) {
                    hl_arg_as(l, 3, l->i64), hl_const32(l, is_cdna(l) ? CDNA_FORMAT : RDNA_FORMAT));
 }
 
+static void hold_lds_instructions(hl_lowering *l) {
+    enum { ALL_BUT_MEMORY = HAUL_SCHED_ALU | HAUL_SCHED_VALU | HAUL_SCHED_SALU | HAUL_SCHED_MATRIX | HAUL_SCHED_TRANSCENDENTAL };
+    HL_CALL(l, "llvm.amdgcn.sched.barrier", l->none, hl_const32(l, ALL_BUT_MEMORY));
+}
+
+/* LLVM 22 counts the global form in lgkmcnt, and the hardware does not (llvm-project pull request 179305). Its wait for an LDS
+ * read or a shuffle that was issued before the DMA would be too short, so none may be in flight across one. */
+static LLVMValueRef global_dma(hl_lowering *l, LLVMValueRef source, LLVMValueRef bytes) {
+    if (l->lds_is_idle != LLVMGetInsertBlock(l->builder)) {
+        hold_lds_instructions(l);
+        wait_for_counts(l, HL_MAX_WAIT_COUNT, true);
+    }
+    LLVMValueRef zero = hl_const32(l, 0),
+                 call = HL_CALL(l, "llvm.amdgcn.global.load.lds", l->none, source, hl_arg(l, 0), bytes, zero, zero);
+    hold_lds_instructions(l);
+    l->lds_is_idle = LLVMGetInsertBlock(l->builder);
+    return call;
+}
+
 /* LLVM takes a DMA to write only the bytes at its base, so a fence keeps earlier reads of the other lanes' bytes before it. It
  * would also merge the DMAs of two divergent arms into one, unless they are convergent. */
 static LLVMValueRef lower_dma(hl_lowering *l, const hl_op *op) {
     LLVMValueRef zero = hl_const32(l, 0), bytes = hl_const32(l, op->attr[0]), call;
     LLVMValueRef source = op->code == HL_LDS_DMA ? source_or_zeros(l, op) : buffer_resource(l);
     hl_build_fence(l, LLVMAtomicOrderingRelease, "wavefront");
-    if (op->code == HL_LDS_DMA)
-        call = HL_CALL(l, "llvm.amdgcn.global.load.lds", l->none, source, hl_arg(l, 0), bytes, zero, zero);
+    if (op->code == HL_LDS_DMA) call = global_dma(l, opaque_address(l, source), bytes);
     else
         call = HL_CALL(l, "llvm.amdgcn.raw.ptr.buffer.load.lds", l->none, source, hl_arg(l, 0), bytes, hl_arg(l, 2), zero, zero,
                        zero);
@@ -111,8 +135,8 @@ static LLVMValueRef lower_async(hl_lowering *l, const hl_op *op) {
     bool loads = op->code == HL_LDS_ASYNC_LOAD;
     const char *name = hl_arena_format(&l->arena, "llvm.amdgcn.global.%s.lds.b%d", loads ? "load.async.to" : "store.async.from",
                                        8 * (int)op->attr[0]);
-    return HL_CALL(l, name, l->none, loads ? source_or_zeros(l, op) : hl_arg(l, 0), hl_arg(l, !loads), hl_const32(l, 0),
-                   hl_const32(l, 0));
+    LLVMValueRef global = opaque_address(l, loads ? source_or_zeros(l, op) : hl_arg(l, 0));
+    return HL_CALL(l, name, l->none, global, hl_arg(l, !loads), hl_const32(l, 0), hl_const32(l, 0));
 }
 
 static LLVMValueRef lower(hl_lowering *l, const hl_op *op) {

@@ -118,6 +118,7 @@ static LLVMValueRef lower_asm(hl_lowering *l, const hl_op *op) {
 }
 
 LLVMValueRef hl_lower_op(hl_lowering *l, const hl_op *op) {
+    if (op->code != HL_LDS_DMA && (!hl_is_pure(op) || hl_effects(op) & HL_IS_TEXT)) l->lds_is_idle = NULL;
     switch (op->code) {
     case HL_THREAD_ID: return thread_id(l, op->attr[0]);
     case HL_BLOCK_ID: return axis_register(l, l->vendor->block_id, op->attr[0]);
