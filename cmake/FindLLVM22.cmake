@@ -1,5 +1,6 @@
 # Finds libLLVM 22 through its llvm-config, and defines the target LLVM22::LLVM and LLVM22_TOOLS_DIR.
 # LLVM's own CMake package is not used, because it insists on every development library that LLVM was built with.
+# With HAUL_STATIC_LLVM the target is LLVM's archives, whose symbols stay hidden in whatever links them.
 # Run as a script (cmake -P), it prints LLVM22_TOOLS_DIR, or fails.
 
 function(_llvm22_validate result candidate)
@@ -35,14 +36,30 @@ if(CMAKE_SCRIPT_MODE_FILE)
   return()
 endif()
 
-find_library(LLVM22_LIBRARY NAMES LLVM-22 LLVM PATHS "${_llvm22_libdir}" NO_DEFAULT_PATH)
+if(HAUL_STATIC_LLVM AND LLVM22_CONFIG)
+  execute_process(COMMAND "${LLVM22_CONFIG}" --link-static --libnames nvptx amdgpu native orcjit passes irreader linker bitwriter
+                  OUTPUT_VARIABLE _llvm22_archives OUTPUT_STRIP_TRAILING_WHITESPACE)
+  separate_arguments(_llvm22_archives)
+  list(TRANSFORM _llvm22_archives PREPEND "${_llvm22_libdir}/")
+  # Of the libraries that llvm-config lists, these parts use only the two for compression.
+  find_library(LLVM22_ZLIB NAMES z libz.so.1 HINTS "${_llvm22_libdir}" REQUIRED)
+  find_library(LLVM22_ZSTD NAMES zstd libzstd.so.1 HINTS "${_llvm22_libdir}" REQUIRED)
+  set(LLVM22_LIBRARY ${_llvm22_archives})
+else()
+  find_library(LLVM22_SHARED_LIBRARY NAMES LLVM-22 LLVM PATHS "${_llvm22_libdir}" NO_DEFAULT_PATH)
+  set(LLVM22_LIBRARY "${LLVM22_SHARED_LIBRARY}")
+endif()
 
 include(FindPackageHandleStandardArgs)
 find_package_handle_standard_args(LLVM22 REQUIRED_VARS LLVM22_LIBRARY LLVM22_INCLUDE_DIR REASON_FAILURE_MESSAGE
   "Install llvm-22-dev (Debian), or run `conda install -c conda-forge llvmdev=22`, or set LLVM_DIR to an LLVM 22 prefix.")
 
 if(LLVM22_FOUND AND NOT TARGET LLVM22::LLVM)
-  add_library(LLVM22::LLVM SHARED IMPORTED)
-  set_target_properties(LLVM22::LLVM PROPERTIES IMPORTED_LOCATION "${LLVM22_LIBRARY}"
-                                                INTERFACE_INCLUDE_DIRECTORIES "${LLVM22_INCLUDE_DIR}")
+  add_library(LLVM22::LLVM INTERFACE IMPORTED)
+  target_include_directories(LLVM22::LLVM INTERFACE "${LLVM22_INCLUDE_DIR}")
+  target_link_libraries(LLVM22::LLVM INTERFACE ${LLVM22_LIBRARY})
+  if(HAUL_STATIC_LLVM)
+    target_link_libraries(LLVM22::LLVM INTERFACE "${LLVM22_ZLIB}" "${LLVM22_ZSTD}" stdc++)
+    target_link_options(LLVM22::LLVM INTERFACE LINKER:--gc-sections LINKER:--exclude-libs,ALL)
+  endif()
 endif()

@@ -8,7 +8,10 @@ add_library(haul_test_support STATIC ${support_sources})
 target_include_directories(haul_test_support PUBLIC .)
 target_compile_definitions(haul_test_support PUBLIC HAUL_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                                                     HAUL_BINARY_DIR="${PROJECT_BINARY_DIR}" HAUL_LLVM_TOOLS="${LLVM22_TOOLS_DIR}")
-target_link_libraries(haul_test_support PUBLIC haul_kernels haul_internal PkgConfig::CHECK)
+# For the bundle, whose tests must not each hold LLVM. Only the inner functions that a test names then come from the archive.
+option(HAUL_TESTS_USE_SHARED "Link the tests with libhaul.so" OFF)
+mark_as_advanced(HAUL_TESTS_USE_SHARED)
+target_link_libraries(haul_test_support PUBLIC haul_kernels $<$<BOOL:${HAUL_TESTS_USE_SHARED}>:haul> haul_internal PkgConfig::CHECK)
 
 file(GLOB suites CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */test_*.c)
 foreach(suite ${suites})
