@@ -30,6 +30,7 @@ find_package(LLVM22 REQUIRED)
 find_package(Threads REQUIRED)
 
 file(GLOB_RECURSE haul_sources CONFIGURE_DEPENDS lib/*.c jit/*.c jit/*.S)
+list(FILTER haul_sources EXCLUDE REGEX "/without_llvm\\.c$")
 add_library(haul_objects OBJECT ${haul_sources})
 target_include_directories(haul_objects PUBLIC include lib jit)
 target_compile_definitions(haul_objects PRIVATE HAUL_NO_LOCATIONS)
@@ -39,8 +40,21 @@ add_library(haul SHARED)
 add_library(haul::haul ALIAS haul)
 target_link_libraries(haul PRIVATE haul_objects)
 target_include_directories(haul PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_link_options(haul PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/haul.map")
+# The cache tells builds apart by their ids.
+target_link_options(haul PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/haul.map,--build-id")
 set_target_properties(haul PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+
+# libhaul-runtime opens saved programs and launches them on GPUs. It is those of libhaul's objects that need no LLVM.
+set(runtime_parts "lib/(base/[^/]+|target/target|ir/(fold|op_table|signature))"
+                  "jit/((driver|runtime)/[^/]+|codegen/(program|report|saved|saved_signature|wire))")
+list(JOIN runtime_parts "|" runtime_parts)
+add_library(haul_runtime SHARED jit/runtime/without_llvm.c "$<FILTER:$<TARGET_OBJECTS:haul_objects>,INCLUDE,/(${runtime_parts})\\.c\\.o$>")
+add_library(haul::runtime ALIAS haul_runtime)
+target_include_directories(haul_runtime PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE lib jit)
+target_include_directories(haul_runtime SYSTEM PRIVATE "${LLVM22_INCLUDE_DIR}")
+target_link_libraries(haul_runtime PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)
+target_link_options(haul_runtime PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/haul.map,--no-undefined")
+set_target_properties(haul_runtime PROPERTIES OUTPUT_NAME haul-runtime VERSION ${PROJECT_VERSION} SOVERSION 0)
 
 # The same objects with their inner functions visible, for the tests that need those.
 add_library(haul_internal STATIC EXCLUDE_FROM_ALL)

@@ -7,6 +7,7 @@
 #include "haul/target.h"
 
 typedef struct haul_program haul_program;
+typedef struct haul_cache haul_cache;
 
 enum {
     HAUL_COMPILE_LINE_INFO = 1,     /* source lines in the PTX and the code object, for profilers and debuggers */
@@ -28,6 +29,7 @@ typedef struct haul_compile_options {
     /* For finding a hang on a GPU: an mbarrier wait that lasts this long fails an assertion that names its line. 0 is no limit.
      */
     uint32_t mbarrier_timeout_ms;
+    haul_cache *cache; /* from haul_cache_create; NULL compiles afresh */
 } haul_compile_options;
 
 /* `target` is a chip's name, as for haul_target_find; a device gives its own in haul_device_info. */
@@ -41,7 +43,8 @@ enum {
     HAUL_OUTPUT_LLVM = 2,   /* the LLVM IR that went to the code generator */
     HAUL_OUTPUT_ASM = 3,    /* PTX, or AMD assembly */
     HAUL_OUTPUT_BINARY = 4, /* what the driver loads: PTX, or a linked AMD code object */
-    HAUL_OUTPUT_REPORT = 5  /* the notes, shared memory and time by phase, for a person */
+    HAUL_OUTPUT_REPORT = 5, /* the notes, shared memory and time by phase, for a person */
+    HAUL_OUTPUT_SAVED = 6   /* the whole program, for haul_program_open */
 };
 
 /* One form of the program, made on first request. A zero byte follows the data, outside `*out_size`; `out_size` may be NULL. */
@@ -57,7 +60,8 @@ typedef struct haul_program_info {
     uint32_t shared_bytes; /* not counting haul_shared_dynamic */
     uint32_t param_count;
     uint32_t note_count;
-    /* Wall time in milliseconds: haul's passes, building LLVM IR, LLVM's passes, code generation, linking. */
+    /* Wall time in milliseconds: haul's passes, building LLVM IR, LLVM's passes, code generation, linking. All are zero
+     * for a program that was opened, or found in a cache. */
     double passes_ms, lower_ms, optimize_ms, codegen_ms, link_ms;
 } haul_program_info;
 

@@ -6,6 +6,7 @@
 #include "haul/base.h"
 #include "haul/builder.h"
 #include "haul/bulk.h"
+#include "haul/cache.h"
 #include "haul/check.h"
 #include "haul/compile.h"
 #include "haul/device.h"

@@ -1,0 +1,147 @@
+/* From a kernel to a program. A compile makes only what the driver loads; every other form is made again when it is asked for. */
+#include "codegen/compile.h"
+
+#include "base/clock.h"
+#include "codegen/amd_link.h"
+#include "codegen/machine.h"
+#include "codegen/saved.h"
+#include "text/print.h"
+
+#include <string.h>
+
+/* The time since `*mark`, which moves to now. */
+static double lap(double *mark) {
+    double start = *mark;
+    *mark = hl_now_ms();
+    return *mark - start;
+}
+
+static haul_status make_binary(haul_program *program, double *mark, haul_diag **out_diag) {
+    haul_program_info *info = &program->info;
+    hl_text object = {0}, *binary = &program->outputs[HAUL_OUTPUT_BINARY];
+    hl_machine machine;
+    haul_status status = hl_machine_lower(&machine, &program->unit, out_diag);
+    info->lower_ms = lap(mark);
+    if (status == HAUL_OK) status = hl_machine_optimize(&machine, &machine.module, out_diag);
+    info->optimize_ms = lap(mark);
+    if (status == HAUL_OK)
+        status = hl_machine_emit(&machine, hl_program_is_amd(program) ? LLVMObjectFile : LLVMAssemblyFile,
+                                 hl_program_is_amd(program) ? &object : binary, out_diag);
+    hl_machine_release(&machine);
+    info->codegen_ms = lap(mark);
+    if (status == HAUL_OK && hl_program_is_amd(program)) status = hl_amd_link(object.data, object.length, binary, out_diag);
+    info->link_ms = lap(mark);
+    hl_text_release(&object);
+    return status;
+}
+
+typedef struct copying {
+    haul_kernel *to;
+    const haul_kernel *from;
+} copying;
+
+static void copy_kernel(void *context) {
+    const copying *c = context;
+    hl_kernel_copy(c->to, c->from);
+}
+
+/* A copy costs much less than the text, which few programs are asked for. */
+static haul_status keep_kernel(haul_program *program, const haul_kernel *kernel, haul_diag **out_diag) {
+    program->kernel = hl_kernel_create(&program->escape);
+    if (!program->kernel) return hl_fail_memory(out_diag);
+    return hl_try(&program->escape, copy_kernel, &(copying){program->kernel, kernel}, out_diag);
+}
+
+haul_status hl_compile(const haul_kernel *kernel, const hl_target *target, const haul_compile_options *options,
+                       haul_program **out_program, haul_diag **out_diag) {
+    haul_program *program = hl_program_create();
+    if (!program) return hl_fail_memory(out_diag);
+    double mark = hl_now_ms();
+    haul_status status = hl_unit_run(&program->unit, kernel, target, options, out_diag);
+    if (status == HAUL_OK) status = keep_kernel(program, kernel, out_diag);
+    program->info.passes_ms = lap(&mark);
+    if (status == HAUL_OK) status = make_binary(program, &mark, out_diag);
+    return hl_program_finish(program, status, out_program);
+}
+
+void hl_program_release_ir(haul_program *program) {
+    hl_unit_release(&program->unit);
+    haul_kernel_destroy(program->kernel);
+    haul_program_destroy(program->replayed);
+}
+
+/* The passes may have changed since the program was saved, so their result is a program apart, with its own signature. */
+static haul_status replay(const haul_program *program, haul_program **out_replayed, haul_diag **out_diag) {
+    haul_program *replayed = hl_program_create();
+    if (!replayed) return hl_fail_memory(out_diag);
+    haul_kernel *kernel = NULL;
+    haul_status status = haul_kernel_parse(program->source, strlen(program->source), "<saved>", NULL, 0, &kernel, out_diag);
+    if (status == HAUL_OK) status = hl_unit_run(&replayed->unit, kernel, program->unit.target, &program->unit.options, out_diag);
+    haul_kernel_destroy(kernel);
+    return hl_program_finish(replayed, status, out_replayed);
+}
+
+/* The program itself, or for an opened one the stand-in that it owns. The caller holds the lock. */
+static haul_status find_ir(haul_program *program, haul_program **out_holder, haul_diag **out_diag) {
+    haul_status status = program->unit.k || program->replayed ? HAUL_OK : replay(program, &program->replayed, out_diag);
+    *out_holder = program->replayed ? program->replayed : program;
+    return status;
+}
+
+haul_status hl_program_exchange_for_ir(haul_program **program, haul_diag **out_diag) {
+    haul_program *given = *program, *holder = NULL;
+    pthread_mutex_lock(&given->lock);
+    haul_status status = find_ir(given, &holder, out_diag);
+    pthread_mutex_unlock(&given->lock);
+    *program = hl_program_retain(holder);
+    haul_program_destroy(given);
+    return status;
+}
+
+haul_status hl_program_lower_for_cpu(const haul_program *program, hl_module *out_module, haul_diag **out_diag) {
+    haul_status status = hl_lower(&program->unit, true, out_module, out_diag);
+    if (status != HAUL_OK || program->unit.options.opt_level != HAUL_OPT_FULL) return status;
+    hl_machine machine;
+    status = hl_machine_lower(&machine, &program->unit, out_diag);
+    if (status == HAUL_OK) {
+        LLVMSetDataLayout(out_module->module, LLVMGetDataLayoutStr(machine.module.module));
+        status = hl_machine_optimize(&machine, out_module, out_diag);
+    }
+    hl_machine_release(&machine);
+    return status;
+}
+
+static haul_status make_through_llvm(const haul_program *program, haul_output output, hl_text *out, haul_diag **out_diag) {
+    hl_machine machine;
+    haul_status status = hl_machine_lower(&machine, &program->unit, out_diag);
+    if (status == HAUL_OK) status = hl_machine_optimize(&machine, &machine.module, out_diag);
+    if (status == HAUL_OK && output == HAUL_OUTPUT_ASM) {
+        LLVMSetTargetMachineAsmVerbosity(machine.llvm, true);
+        status = hl_machine_emit(&machine, LLVMAssemblyFile, out, out_diag);
+    } else if (status == HAUL_OK) {
+        char *text = LLVMPrintModuleToString(machine.module.module);
+        hl_text_add(out, text);
+        LLVMDisposeMessage(text);
+    }
+    hl_machine_release(&machine);
+    return status;
+}
+
+static haul_status save(const haul_program *program, hl_text *out, haul_diag **out_diag) {
+    hl_text source = {0};
+    hl_print_kernel(&source, program->kernel, HAUL_PRINT_LOCATIONS, NULL, NULL);
+    if (!source.failed) hl_program_save(program, source.data, out);
+    haul_status status = source.failed ? hl_fail_memory(out_diag) : HAUL_OK;
+    hl_text_release(&source);
+    return status;
+}
+
+haul_status hl_program_make_output(haul_program *program, haul_output output, hl_text *out, haul_diag **out_diag) {
+    if (output == HAUL_OUTPUT_SAVED) return save(program, out, out_diag);
+    haul_program *holder = NULL;
+    haul_status status = find_ir(program, &holder, out_diag);
+    if (status != HAUL_OK) return status;
+    if (output != HAUL_OUTPUT_IR) return make_through_llvm(holder, output, out, out_diag);
+    hl_print_kernel(out, holder->unit.k, 0, NULL, NULL);
+    return HAUL_OK;
+}
