@@ -9,12 +9,12 @@
 enum { OUTPUT_SOURCE = 0 };
 
 static haul_output parse_form(const char *name) {
-    static const char *const names[] = {[OUTPUT_SOURCE] = "ir",          [HAUL_OUTPUT_IR] = "lowered",
-                                        [HAUL_OUTPUT_LLVM] = "llvm",     [HAUL_OUTPUT_ASM] = "asm",
-                                        [HAUL_OUTPUT_BINARY] = "binary", [HAUL_OUTPUT_REPORT] = "report"};
+    static const char *const names[] = {
+        [OUTPUT_SOURCE] = "ir",          [HAUL_OUTPUT_IR] = "lowered",    [HAUL_OUTPUT_LLVM] = "llvm",  [HAUL_OUTPUT_ASM] = "asm",
+        [HAUL_OUTPUT_BINARY] = "binary", [HAUL_OUTPUT_REPORT] = "report", [HAUL_OUTPUT_SAVED] = "saved"};
     for (haul_output form = 0; form < COUNT_OF(names); form++)
         if (strcmp(name, names[form]) == 0) return form;
-    fail(EXIT_USAGE, "--emit takes ir, lowered, llvm, asm, binary or report, not '%s'", name);
+    fail(EXIT_USAGE, "--emit takes ir, lowered, llvm, asm, binary, report or saved, not '%s'", name);
 }
 
 static void print_notes_json(const haul_program *program) {
@@ -85,7 +85,8 @@ exit_status compile_kernel(const request *asked) {
         stage_file(asked->output, NULL, 0, data, size);
         publish_files();
     } else if (strlen(data) < size && (asked->json || isatty(STDOUT_FILENO))) {
-        fail(EXIT_USAGE, "a code object is not text; write it to a file with -o");
+        fail(EXIT_USAGE, "%s is not text; write it to a file with -o",
+             form == HAUL_OUTPUT_SAVED ? "a saved program" : "a code object");
     } else if (!asked->json) {
         fwrite(data, 1, size, stdout);
     }

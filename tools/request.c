@@ -46,7 +46,7 @@ typedef struct option {
 
 static const option options[] = {
     [TARGET] = {"--target", NULL, "T", VERB_COMPILE, "the chip, such as sm_90 or gfx942; required"},
-    [EMIT] = {"--emit", NULL, "FORM", VERB_COMPILE, "ir, lowered, llvm, asm (the default), binary or report"},
+    [EMIT] = {"--emit", NULL, "FORM", VERB_COMPILE, "ir, lowered, llvm, asm (the default), binary, report or saved"},
     [OUTPUT] = {"--output", "-o", "F", VERB_COMPILE, "write to a file, not to standard output"},
     [DEVICE] = {"--device", NULL, "D", VERB_RUN, "cpu, cpu:T, cuda, cuda:N, hip or hip:N; by default the best present"},
     [DEFINE] = {"--define", "-D", "name=value", BUILDS, "a reference kernel's setting, or a .haul file's const"},

@@ -1,5 +1,5 @@
 /* Hashing kernels. The walk knows no op but the leaves, and takes declarations as whole structs, so a new op or field counts
- * without a change here. */
+ * without a change here. An op's view follows from the rest. */
 #include "cache/key.h"
 
 #include "ir/ir.h"
@@ -108,7 +108,6 @@ static void put_operand(walk *w, const hl_op *op) {
 
 /* Returns whether the op declares something. */
 static bool put_declaration(walk *w, const hl_op *op) {
-    if (op->view && op->code != HL_AT) PUT_STRUCT(w, hl_view, op->view, copy.root = NULL);
     if (op->code == HL_PARAM) PUT_STRUCT(w, hl_param, op->param, copy.info.name = NULL, ERASE(copy.loc), ERASE(copy.run_loc));
     else if (op->code == HL_SHARED || op->code == HL_SHARED_DYNAMIC || op->code == HL_LOCAL)
         PUT_STRUCT(w, hl_array, op->array, copy.name = NULL, ERASE(copy.loc));
