@@ -113,7 +113,6 @@ static void write_json(const char *path) {
         fprintf(file, "%s\n  \"%s\": %.6g", i ? "," : "", recorded->rows[i].name, recorded->rows[i].value);
     fputs("\n}\n", file);
     if (fclose(file) != 0) bench_fail("cannot write %s: %s", path, strerror(errno));
-    printf("Wrote %d figures to %s\n", recorded->count, path);
 }
 
 static bool choose(const char *name) {
@@ -143,8 +142,11 @@ int main(int argc, char **argv) {
     if (recorded == MAP_FAILED) bench_fail("out of memory");
 
     printf("%-*s %12s  %s\n", NAME_COLUMNS, "FIGURE", "VALUE", "FROM");
-    for (int i = 0; i < benchmark_count; i++)
+    for (int i = 0; i < benchmark_count; i++) {
         if (all || benchmarks[i].chosen) passed &= run_apart(&benchmarks[i]);
-    if (json) write_json(json);
+        /* After each, so that a run that is cut short keeps what it had. */
+        if (json) write_json(json);
+    }
+    if (json) printf("Wrote %d figures to %s\n", recorded->count, json);
     return passed ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -29,6 +29,7 @@ static void *open_library(const char *name) {
 #define FIND(table, library, prefix, name) ((table).name = (__typeof__((table).name))dlsym(library, prefix #name))
 
 static struct {
+    int (*Version)(int *major, int *minor);
     int (*CreateProgram)(void **program, const char *source, const char *name, int headers, const void *, const void *);
     int (*CompileProgram)(void *program, int count, const char *const *options);
     int (*GetProgramLogSize)(void *program, size_t *size), (*GetProgramLog)(void *program, char *log);
@@ -49,7 +50,7 @@ static struct {
 bool nvrtc_open(void) {
     void *library = open_library("nvrtc");
 #define HAS(name) FIND(nvrtc, library, "nvrtc", name)
-    return library && HAS(CreateProgram) && HAS(CompileProgram) && HAS(GetProgramLogSize) && HAS(GetProgramLog) &&
+    return library && HAS(Version) && HAS(CreateProgram) && HAS(CompileProgram) && HAS(GetProgramLogSize) && HAS(GetProgramLog) &&
            HAS(GetPTXSize) && HAS(GetPTX) && HAS(GetCUBINSize) && HAS(GetCUBIN) && HAS(DestroyProgram);
 #undef HAS
 }
@@ -69,16 +70,21 @@ static blob fetch(void *handle, int (*get_size)(void *, size_t *), int (*get)(vo
     return result;
 }
 
-/* Releases before CUDA 12.9 do not know the option -no-cache, but all of them honour this. */
-static void disable_caches(void) { setenv("CUDA_CACHE_DISABLE", "1", 1); }
+/* NVIDIA's compilers have had a cache, and this option to turn it off, since CUDA 12.9. */
+#define NO_CACHE "-no-cache"
+
+static bool has_cache(void) {
+    int major = 0, minor = 0;
+    nvrtc.Version(&major, &minor);
+    return major > 12 || minor >= 9;
+}
 
 blob nvrtc_compile(const char *source, const char *target, const char *const *options, bool to_cubin) {
     char arch[32];
     snprintf(arch, sizeof arch, "-arch=%s%s", to_cubin ? "sm" : "compute", strchr(target, '_'));
-    const char *all[MAX_OPTIONS] = {arch};
-    int count = 1;
+    const char *all[MAX_OPTIONS] = {arch, NO_CACHE};
+    int count = 1 + has_cache();
     while (*options && count < MAX_OPTIONS) all[count++] = *options++;
-    disable_caches();
 
     void *program = NULL;
     if (nvrtc.CreateProgram(&program, source, "peer.cu", 0, NULL, NULL) != 0) bench_fail("NVRTC cannot create a program");
@@ -92,9 +98,8 @@ blob nvrtc_compile(const char *source, const char *target, const char *const *op
 blob jitlink_assemble(const char *ptx, const char *target) {
     char arch[32];
     snprintf(arch, sizeof arch, "-arch=%s", target);
-    disable_caches();
     void *linker = NULL;
-    if (jitlink.Create(&linker, 1, (const char *[]){arch}) != 0) bench_fail("nvJitLink refuses %s", arch);
+    if (jitlink.Create(&linker, 1 + has_cache(), (const char *[]){arch, NO_CACHE}) != 0) bench_fail("nvJitLink refuses %s", arch);
     if (jitlink.AddData(linker, JITLINK_INPUT_PTX, ptx, strlen(ptx) + 1, "haul") != 0 || jitlink.Complete(linker) != 0)
         bench_fail("nvJitLink: %s", fetch(linker, jitlink.GetErrorLogSize, jitlink.GetErrorLog).data);
     blob result = fetch(linker, jitlink.GetLinkedCubinSize, jitlink.GetLinkedCubin);

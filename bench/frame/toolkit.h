@@ -10,7 +10,7 @@ typedef struct blob {
     size_t size;
 } blob;
 
-/* Whether the library is where the loader looks, or under CUDA_HOME or /usr/local/cuda. Ask before using it. */
+/* Whether the library is where the loader looks, or under CUDA_HOME or /usr/local/cuda. Ask both before using either. */
 bool nvrtc_open(void);
 bool jitlink_open(void);
 
