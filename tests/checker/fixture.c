@@ -1,10 +1,22 @@
 #include "fixture.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { VIEW_ALIGN = 256 };
+
+void read_case_file(const char *path, char *out_text) {
+    char whole[PATH_MAX];
+    snprintf(whole, sizeof whole, "%s%s", FIXTURE_FOLDER, path);
+    FILE *file = fopen(whole, "r");
+    ck_assert_msg(file != NULL, "cannot open %s", whole);
+    size_t length = fread(out_text, 1, FIXTURE_TEXT_SIZE - 1, file);
+    fclose(file);
+    ck_assert_uint_lt(length, FIXTURE_TEXT_SIZE - 1);
+    out_text[length] = 0;
+}
 
 haul_kernel *parse_case(const char *text, const char *define) {
     haul_kernel *kernel = NULL;

@@ -4,7 +4,9 @@
 
 #include "support/devices.h"
 
-enum { FIXTURE_VIEWS = 8, FIXTURE_LENGTH = 8192, FIXTURE_SIDE = 128 };
+#define FIXTURE_FOLDER HAUL_SOURCE_DIR "/tests/checker/"
+
+enum { FIXTURE_VIEWS = 8, FIXTURE_LENGTH = 8192, FIXTURE_SIDE = 128, FIXTURE_TEXT_SIZE = 1 << 14 };
 
 /* A scalar is 0. An extent that the kernel leaves open is FIXTURE_LENGTH, or FIXTURE_SIDE at higher ranks. Views are the host's
  * own memory: a read-only f32 one counts up from 0, and the rest are zeros. */
@@ -15,6 +17,8 @@ typedef struct fixture {
     haul_diag *diag; /* of the last launch */
 } fixture;
 
+/* Reads a file, whose path starts in this folder, into FIXTURE_TEXT_SIZE bytes. */
+void read_case_file(const char *path, char *out_text);
 /* `define` is "name=value" or NULL. The file's name in findings is "case.haul". */
 haul_kernel *parse_case(const char *text, const char *define);
 fixture fixture_create(const char *text, const char *target, const char *define);

@@ -12,13 +12,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SEEDS = 6, FIELD_SIZE = 256, MAX_FILE_BYTES = 1 << 14, STEP_LIMIT = 1 << 18 };
+enum { SEEDS = 6, FIELD_SIZE = 256, STEP_LIMIT = 1 << 18 };
 
 static glob_t files;
 
 typedef struct expectation {
     const char *path;
-    char text[MAX_FILE_BYTES], targets[FIELD_SIZE], kind[FIELD_SIZE], words[FIELD_SIZE];
+    char text[FIXTURE_TEXT_SIZE], targets[FIELD_SIZE], kind[FIELD_SIZE], words[FIELD_SIZE];
     uint32_t at, other;
     bool either;
 } expectation;
@@ -30,11 +30,8 @@ static void read_field(const char *text, const char *name, char *out_value) {
 }
 
 static void read_case(expectation *e, const char *path) {
-    FILE *file = fopen(path, "r");
-    ck_assert_ptr_nonnull(file);
-    *e = (expectation){.path = strrchr(path, '/') + 1};
-    ck_assert_uint_lt(fread(e->text, 1, MAX_FILE_BYTES - 1, file), MAX_FILE_BYTES - 1);
-    fclose(file);
+    *e = (expectation){.path = path + strlen(FIXTURE_FOLDER)};
+    read_case_file(e->path, e->text);
     read_field(e->text, "# on: ", e->targets);
     read_field(e->text, "# finds: ", e->kind);
     read_field(e->text, "# says: ", e->words);
@@ -95,7 +92,7 @@ START_TEST(every_kind_has_a_case) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    glob(HAUL_SOURCE_DIR "/tests/checker/cases/*.haul", 0, NULL, &files);
+    glob(FIXTURE_FOLDER "cases/*.haul", 0, NULL, &files);
     tcase_add_loop_test(tests, finds_the_mistake_and_passes_its_twin, 0, (int)files.gl_pathc);
     tcase_add_test(tests, every_kind_has_a_case);
 }

@@ -1,6 +1,7 @@
 /* How the CPU device runs a kernel, apart from what the checker finds: when copies land, in what order threads go, and what it
  * takes from the host. */
 #include "cpu/code.h"
+#include "cpu/fiber.h"
 #include "fixture.h"
 #include "target/intrinsics.h"
 
@@ -182,18 +183,26 @@ START_TEST(optimised_code_is_checked_too) {
 }
 END_TEST
 
+/* ThreadSanitizer takes each fiber for a thread, and follows fewer than 8192. */
+#if defined(HL_TSAN)
+#define MOST_THREADS "threads=64"
+#else
+#define MOST_THREADS "threads=1024"
+#endif
+
 START_TEST(the_largest_cluster_runs) {
-    fixture f = fixture_create("haul 1\nkernel k(y: read_write i32[?]) {\n"
-                               "    block 1024; cluster 8; grid(8)\n"
+    fixture f = fixture_create("haul 1\nconst threads = 1\nkernel k(y: read_write i32[?]) {\n"
+                               "    block threads; cluster 8; grid(8)\n"
                                "    local table: i32[1000]\n"
-                               "    let at = 1024 * cluster_rank() + thread_id(0)\n"
+                               "    let at = threads * cluster_rank() + thread_id(0)\n"
+                               "    let last = 8 * threads - 1\n"
                                "    table[at % 1000] = at\n"
                                "    y[at] = at\n"
                                "    cluster_barrier()\n"
-                               "    assert(\"it sees every block\", y[8191 - at] + table[at % 1000] == 8191)\n}",
-                               "sm_90", NULL);
+                               "    assert(\"it sees every block\", y[last - at] + table[at % 1000] == last)\n}",
+                               "sm_90", MOST_THREADS);
     fixture_launch_clean(&f, (haul_check_options){.seed = 3});
-    ck_assert_int_eq(((const int32_t *)f.views[0])[8191], 8191);
+    ck_assert_int_eq(((const int32_t *)f.views[0])[511], 511);
     fixture_destroy(&f);
 }
 END_TEST

@@ -2,9 +2,9 @@
  * is harmful if some unchecked schedule gives a wrong answer, a hang or a fault. One checked run must report every such mutant.
  */
 #include "codegen/program.h"
+#include "fixture.h"
 #include "ir/emit.h"
 #include "kernels.h"
-#include "support/devices.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -53,7 +53,7 @@ static void judge(trial *t, const char *change, const char *name, hl_loc loc) {
     ASSERT_OK(haul_launch_create(function, &launch, &diag));
     ref_bind(&t->data.problem, launch, t->data.arrays);
     char message[REF_MESSAGE_SIZE];
-    const char *kernel = t->data.problem.kernel->name, *device = haul_device_get_info(t->device)->id;
+    const char *kernel = haul_program_get_info(t->program)->name, *device = haul_device_get_info(t->device)->id;
     bool harmful = some_schedule_goes_wrong(t, launch, change ? HAUL_CHECK_OFF : 0, message);
     if (change) {
         bool reported = run_once(t, launch, 0, 0, NULL) == HAUL_ERROR_FINDINGS;
@@ -116,17 +116,14 @@ static void try_shrinking(trial *t, const hl_op *ring) {
     for (uint32_t i = 0; i < places.count; i++) places.items[i]->args[1] = offsets.items[i];
 }
 
-START_TEST(reports_every_harmful_mutant) {
-    const ref_kernel *kernel = ref_kernel_at(_i / COUNT_OF(targets));
-    const char *target = targets[_i % COUNT_OF(targets)];
+static void mutate(const ref_problem *problem, haul_program *program) {
+    const haul_program_info *info = haul_program_get_info(program);
     char id[32];
-    snprintf(id, sizeof id, "cpu:%s", target);
-    ref_problem problem = ref_problem_small(kernel);
-    trial t = {.device = open_device(id)};
-    ck_assert(ref_data_create(&t.data, &problem, 1));
-    ASSERT_OK(ref_compile(&problem, target, NULL, &t.program, &diag));
+    snprintf(id, sizeof id, "cpu:%s", info->target->name);
+    trial t = {.device = open_device(id), .program = program};
+    ck_assert(ref_data_create(&t.data, problem, 1));
 
-    haul_kernel *k = t.program->unit.k;
+    haul_kernel *k = program->unit.k;
     judge(&t, NULL, NULL, HL_NOWHERE);
     HL_WALK (op, &k->body) {
         try_deleting(&t, op);
@@ -135,12 +132,40 @@ START_TEST(reports_every_harmful_mutant) {
     }
     for (uint32_t i = 0; i < k->shared.count; i++) try_shrinking(&t, k->shared.items[i]);
     judge(&t, NULL, NULL, HL_NOWHERE);
-    printf("%-12s %-7s %3d mutants, %3d harmful, %3d reported\n", kernel->name, target, t.mutants, t.harmful, t.reported);
-    ck_assert_msg(t.harmful > 0, "no mutant of %s does harm on %s, so the test shows nothing", kernel->name, target);
+    printf("%-12s %-7s %3d mutants, %3d harmful, %3d reported\n", info->name, info->target->name, t.mutants, t.harmful,
+           t.reported);
+    ck_assert_msg(t.harmful > 0, "no mutant of %s does harm on %s, so the test shows nothing", info->name, id);
 
-    haul_program_destroy(t.program);
+    haul_program_destroy(program);
     haul_device_destroy(t.device);
     ref_data_release(&t.data);
+}
+
+START_TEST(reports_every_harmful_mutant_of_a_reference_kernel) {
+    ref_problem problem = ref_problem_small(ref_kernel_at(_i / COUNT_OF(targets)));
+    haul_program *program;
+    ASSERT_OK(ref_compile(&problem, targets[_i % COUNT_OF(targets)], NULL, &program, &diag));
+    mutate(&problem, program);
+}
+END_TEST
+
+/* Kernels of rings/, which compute y = x with the barriers, roles and clusters that the streams do without. */
+static const struct {
+    const char *file, *target;
+} rings[] = {{"rings/barriers.haul", "sm_80"},
+             {"rings/barriers.haul", "gfx942"},
+             {"rings/barriers.haul", "gfx1250"},
+             {"rings/roles.haul", "sm_90"}};
+
+START_TEST(reports_every_harmful_mutant_of_a_ring) {
+    static char text[FIXTURE_TEXT_SIZE];
+    read_case_file(rings[_i].file, text);
+    haul_kernel *kernel = parse_case(text, NULL);
+    ref_problem problem = ref_problem_small(&ref_stream);
+    *ref_value(&problem, "n") = FIXTURE_LENGTH;
+    *ref_value(&problem, "stages") = 3;
+    mutate(&problem, compile_for(kernel, rings[_i].target, NULL));
+    haul_kernel_destroy(kernel);
 }
 END_TEST
 
@@ -149,6 +174,7 @@ void add_tests(TCase *tests) {
         const haul_target *target;
         haul_target_find(targets[i % COUNT_OF(targets)], &target, NULL);
         if (ref_kernel_suits(ref_kernel_at(i / COUNT_OF(targets)), target))
-            tcase_add_loop_test(tests, reports_every_harmful_mutant, i, i + 1);
+            tcase_add_loop_test(tests, reports_every_harmful_mutant_of_a_reference_kernel, i, i + 1);
     }
+    tcase_add_loop_test(tests, reports_every_harmful_mutant_of_a_ring, 0, COUNT_OF(rings));
 }
