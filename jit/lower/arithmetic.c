@@ -16,7 +16,7 @@ static LLVMValueRef overloaded(hl_lowering *l, const char *name, bool with_flag)
                          count, args);
 }
 
-static LLVMValueRef each_lane(LLVMValueRef scalar, uint32_t lanes) {
+LLVMValueRef hl_each_lane(LLVMValueRef scalar, uint32_t lanes) {
     LLVMValueRef all[HAUL_MAX_LANES];
     for (uint32_t i = 0; i < lanes; i++) all[i] = scalar;
     return lanes > 1 ? LLVMConstVector(all, lanes) : scalar;
@@ -26,13 +26,13 @@ static LLVMValueRef lower_mul_hi(hl_lowering *l, const hl_op *op) {
     uint32_t bits = hl_bits(op->type), lanes = hl_lanes(op->type);
     LLVMTypeRef scalar = LLVMIntTypeInContext(l->context, 2 * bits), wide = lanes > 1 ? LLVMVectorType(scalar, lanes) : scalar;
     LLVMValueRef x = hl_arg_as(l, 0, wide), product = LLVMBuildMul(l->builder, x, hl_arg_as(l, 1, wide), "");
-    LLVMValueRef high = LLVMBuildLShr(l->builder, product, each_lane(LLVMConstInt(scalar, bits, false), lanes), "");
+    LLVMValueRef high = LLVMBuildLShr(l->builder, product, hl_each_lane(LLVMConstInt(scalar, bits, false), lanes), "");
     return LLVMBuildTrunc(l->builder, high, hl_llvm_type(l, op->type), "");
 }
 
 static LLVMValueRef lower_shift(hl_lowering *l, const hl_op *op) {
     LLVMValueRef count = hl_arg(l, 1), mask = LLVMConstInt(hl_llvm_type(l, hl_scalar(op->type)), hl_bits(op->type) - 1, false);
-    if (!(op->marks & HL_MARK_IN_RANGE)) count = LLVMBuildAnd(l->builder, count, each_lane(mask, hl_lanes(op->type)), "");
+    if (!(op->marks & HL_MARK_IN_RANGE)) count = LLVMBuildAnd(l->builder, count, hl_each_lane(mask, hl_lanes(op->type)), "");
     return LLVMBuildBinOp(l->builder,
                           op->code == HL_SHL       ? LLVMShl
                           : hl_is_signed(op->type) ? LLVMAShr
@@ -73,8 +73,8 @@ static LLVMValueRef lower_conversion(hl_lowering *l, const hl_op *op) {
                                 : LLVMBuildCast(b, hl_is_signed(from) ? LLVMSIToFP : LLVMUIToFP, x, type, "");
     /* f32 holds both 16-bit formats, and the back ends convert it everywhere. */
     if (hl_bits(from) == 16) {
+        x = hl_widen(l, x, from);
         from = hl_vector(HAUL_F32, hl_lanes(from));
-        x = LLVMBuildFPExt(b, x, hl_llvm_type(l, from), "");
     }
     if (hl_is_float(to)) return LLVMBuildFPCast(b, x, type, "");
     return hl_saturate(l, x, from, to);

@@ -101,15 +101,19 @@ LLVMValueRef hl_lane_id(hl_lowering *l);
 
 /* arithmetic.c */
 LLVMValueRef hl_lower_arithmetic(hl_lowering *l, const hl_op *op);
+LLVMValueRef hl_each_lane(LLVMValueRef scalar, uint32_t lanes);
 /* A type as the names of intrinsics spell it. */
 const char *hl_mangled(hl_lowering *l, haul_type type);
 /* From a float to an integer. */
 LLVMValueRef hl_saturate(hl_lowering *l, LLVMValueRef x, haul_type from, haul_type to);
 
-/* rounding.c. The first lowers an op that LLVM would round twice, and returns NULL for any other. The second is hl_arg for float
- * arithmetic. */
+/* rounding.c */
+/* Lowers an op that LLVM would round twice, and returns NULL for any other. */
 LLVMValueRef hl_lower_to_bf16(hl_lowering *l, const hl_op *op);
+/* hl_arg, for float arithmetic. */
 LLVMValueRef hl_real_arg(hl_lowering *l, uint32_t index);
+/* From f16 or bf16 to f32. */
+LLVMValueRef hl_widen(hl_lowering *l, LLVMValueRef x, haul_type type);
 
 LLVMValueRef hl_lower_matrix(hl_lowering *l, const hl_op *op);
 

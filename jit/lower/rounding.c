@@ -9,6 +9,17 @@ static LLVMValueRef is_negative(const hl_lowering *l, LLVMValueRef x) {
     return compare(l, LLVMIntSLT, x, LLVMConstNull(LLVMTypeOf(x)));
 }
 
+/* x86's back end can lose the sign of a loaded bf16 that is both extended and bitcast, so the host gets a shift. */
+LLVMValueRef hl_widen(hl_lowering *l, LLVMValueRef x, haul_type type) {
+    LLVMBuilderRef b = l->builder;
+    uint32_t lanes = hl_lanes(type);
+    LLVMTypeRef singles = hl_llvm_type(l, hl_vector(HAUL_F32, lanes));
+    if (!l->for_cpu || hl_scalar(type) != HAUL_BF16) return LLVMBuildFPExt(b, x, singles, "");
+    LLVMValueRef bits = LLVMBuildBitCast(b, x, hl_llvm_type(l, hl_vector(HAUL_U16, lanes)), "");
+    bits = LLVMBuildZExt(b, bits, hl_llvm_type(l, hl_vector(HAUL_U32, lanes)), "");
+    return LLVMBuildBitCast(b, LLVMBuildShl(b, bits, hl_each_lane(hl_const32(l, 16), lanes), ""), singles, "");
+}
+
 /* Without an instruction of its own, LLVM makes a bf16 by rounding to f32 first, which can land on a tie that the exact value is
  * not on. `nearest` is that f32. Moving it to whichever neighbour of the exact value is odd makes the second rounding right. */
 static LLVMValueRef round_once(hl_lowering *l, LLVMValueRef nearest, LLVMValueRef is_inexact, LLVMValueRef is_too_large) {
@@ -26,7 +37,7 @@ static LLVMValueRef fma_of_bf16(hl_lowering *l) {
     uint32_t lanes = hl_lanes(l->op->type);
     LLVMTypeRef singles = hl_llvm_type(l, hl_vector(HAUL_F32, lanes)), words = hl_llvm_type(l, hl_vector(HAUL_U32, lanes));
     LLVMValueRef args[3];
-    for (uint32_t i = 0; i < 3; i++) args[i] = LLVMBuildFPExt(b, hl_real_arg(l, i), singles, "");
+    for (uint32_t i = 0; i < 3; i++) args[i] = hl_widen(l, hl_real_arg(l, i), l->op->type);
     const char *name = hl_arena_format(&l->arena, "llvm.fma.%s", hl_mangled(l, hl_vector(HAUL_F32, lanes)));
     LLVMValueRef sum = hl_call_named(l, name, singles, 3, args), product = LLVMBuildFMul(b, args[0], args[1], "");
     LLVMValueRef added = LLVMBuildFSub(b, sum, product, ""), lost_addend = LLVMBuildFSub(b, args[2], added, "");
