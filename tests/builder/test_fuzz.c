@@ -80,7 +80,7 @@ static void call_from_table(fuzzer *f) {
         {"\"\n\xff#", "=r"}, {"llvm.assume", "n"},       {NULL, NULL}};
     hl_opcode code = below(f, HL_OPCODE_COUNT);
     const hl_op_info *info = &hl_op_table[code];
-    if (info->effects & (HL_IS_SYNTAX | HL_IS_INTERNAL)) return;
+    if (info->effects & (HL_IS_SYNTAX | HL_IS_INTERNAL) || code == HL_PIPELINE) return;
     hl_op *args[MOST_OPERANDS];
     hl_call call = {code, .argc = hl_fixed_operands(code) + (strchr(info->operands, '*') ? below(f, 3) : 0), .args = args};
     call.type = below(f, 4) ? any_type(f) : HAUL_VOID;
@@ -126,7 +126,7 @@ static void call_control(fuzzer *f) {
     haul_builder *b = f->b;
     haul_value *condition = any_value(f, 'c'), *bounds[3];
     for (int i = 0; i < 3; i++) bounds[i] = any_value(f, 'x');
-    switch (below(f, 14)) {
+    switch (below(f, 15)) {
     case 0:
     case 1: haul_if(b, condition); break;
     case 2: keep(f, haul_for(b, any_name(f), bounds[0], bounds[1], bounds[2])); break;
@@ -137,6 +137,7 @@ static void call_control(fuzzer *f) {
     case 7: haul_break(b), haul_end(b); break;
     case 8: haul_continue(b), haul_end(b); break;
     case 9: haul_return(b), haul_end(b); break;
+    case 10: keep(f, haul_for_pipelined(b, "trip", bounds[0], bounds[1], bounds[2], below(f, 4), 0)); break;
     default: haul_end(b);
     }
 }
