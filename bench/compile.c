@@ -1,5 +1,5 @@
 /* Compile latency beside NVRTC, in one process, and the length of the main loop that each gives. */
-#include "frame/toolkit.h"
+#include "frame/listing.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -12,12 +12,12 @@ BENCH_EMBED(stream_source, "peers/stream.cu");
 enum { ROUNDS = 31, MAX_DEFINE = 64 };
 
 typedef struct match {
-    const char *kernel, *target;
+    const char *kernel, *target, *settings;
     const char *source; /* the same kernel in CUDA C, which gets each setting as a macro in capitals */
-    const char *marker; /* the SASS instruction that the main loop has once a trip */
+    const char *marker; /* the SASS instruction that the main loop has once a trip, or NULL */
 } match;
 
-static const match matches[] = {{"stream", "sm_80", stream_source, "LDGSTS"}};
+static const match matches[] = {{"stream", "sm_80", "", stream_source, "LDGSTS"}};
 
 typedef struct contender {
     const match *match;
@@ -28,23 +28,22 @@ typedef struct contender {
 
 /* From the first builder call to the last destroy. */
 static blob with_haul(const contender *self) {
-    ref_problem problem = ref_problem_usual(ref_kernel_find(self->match->kernel));
-    haul_program *program = NULL;
-    const char *ptx = NULL;
-    BENCH_OK(ref_compile(&problem, self->match->target, NULL, &program, &diag));
-    BENCH_OK(haul_program_output(program, HAUL_OUTPUT_ASM, &ptx, NULL, &diag));
-    blob result = self->to_cubin ? jitlink_assemble(ptx, self->match->target) : (blob){strdup(ptx), strlen(ptx)};
-    haul_program_destroy(program);
+    ref_problem problem = bench_problem(self->match->kernel, self->match->settings);
+    blob ptx = bench_assembly(&problem, self->match->target);
+    if (!self->to_cubin) return ptx;
+    blob result = jitlink_assemble(ptx.data, self->match->target);
+    free(ptx.data);
     return result;
 }
 
 static blob with_nvrtc(const contender *self) {
     char defines[REF_MAX_SETTINGS][MAX_DEFINE];
     const char *options[REF_MAX_SETTINGS + 2] = {0};
-    const ref_setting *settings = ref_kernel_find(self->match->kernel)->settings;
+    ref_problem problem = bench_problem(self->match->kernel, self->match->settings);
+    const ref_setting *settings = problem.kernel->settings;
     int count = 0;
     for (; settings[count].name; count++) {
-        snprintf(defines[count], MAX_DEFINE, "-D%s=%" PRId64, settings[count].name, settings[count].usual);
+        snprintf(defines[count], MAX_DEFINE, "-D%s=%" PRId64, settings[count].name, problem.values[count]);
         for (char *letter = defines[count]; *letter; letter++) *letter = (char)toupper((unsigned char)*letter);
         options[count] = defines[count];
     }
@@ -73,9 +72,13 @@ static void race_to_ptx(const match *m) {
     bench_compare(figure(m, "asm_vs_nvrtc_minimal").text, &sides[0], &sides[2]);
 }
 
+/* For each trip, so that a loop that was unrolled is counted fairly. Negative if there is no nvdisasm to ask. */
 static double loop_length(const contender *self) {
     blob cubin = self->compile(self);
-    double length = sass_loop_length(cubin, self->match->marker);
+    char *listing = sass_of_cubin(cubin), *loop = listing ? main_loop_of(listing, self->match->marker) : NULL;
+    double length = loop ? (double)occurrences(loop, "\n") / occurrences(loop, self->match->marker) : -1;
+    free(loop);
+    free(listing);
     free(cubin.data);
     return length;
 }
@@ -92,6 +95,7 @@ static void race_to_cubin(const match *m) {
     bench_side sides[] = {{"haul + nvJitLink", time_compile, &haul, 0}, {"NVRTC", time_compile, &nvrtc, 0}};
     bench_interleave(sides, COUNT_OF(sides), ROUNDS);
     bench_compare(figure(m, "binary_vs_nvrtc").text, &sides[0], &sides[1]);
+    if (!m->marker) return;
 
     contender unrolled = {m, with_nvrtc, true, "-DFREE_TO_UNROLL"};
     compare_loops("loop_vs_nvrtc", &haul, &nvrtc);

@@ -69,6 +69,15 @@ need_linters() {
   clang_format=$(llvm_program clang-format) clang_tidy=$(llvm_program clang-tidy)
 }
 
+# Debian has no ruff, so those that PATH lacks come from PyPI.
+need_python_linters() {
+  PATH=$PATH:$PWD/build/linters/bin
+  if have ruff && have mypy; then return; fi
+  python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
+  python3 -m venv build/linters
+  build/linters/bin/pip install --quiet ruff mypy || fail "pip could not install ruff and mypy"
+}
+
 # configure FOLDER [CMAKE ARGUMENT...]
 configure() {
   local folder=$1 options=(-DHAUL_BUILD_TESTS=OFF)

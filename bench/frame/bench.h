@@ -67,6 +67,10 @@ void bench_interleave(bench_side *sides, int count, int rounds);
 /* Records the peer's time divided by haul's. */
 void bench_compare(const char *name, const bench_side *haul, const bench_side *peer);
 
+/* A reference kernel with its usual settings but for these: "name=value", with spaces between. */
+ref_problem bench_problem(const char *kernel, const char *settings);
+void bench_define(ref_problem *problem, const char *settings);
+
 /* The first GPU, or NULL if there is none. It may be a simulator, on which a benchmark should still run, at its smallest size. */
 haul_device *bench_open_gpu(void);
 bool bench_gpu_is_real(void);
@@ -80,6 +84,8 @@ typedef struct bench_kernel {
     size_t bytes[REF_MAX_ARGUMENTS];
 } bench_kernel;
 
+/* With memory that holds nothing yet. */
+bench_kernel bench_kernel_prepare(haul_device *device, const ref_problem *problem);
 /* Runs it once first, and fails if the result is wrong. */
 bench_kernel bench_kernel_load(haul_device *device, const ref_problem *problem);
 void bench_kernel_release(bench_kernel *loaded);

@@ -38,24 +38,31 @@ haul_device *bench_open_gpu(void) {
 
 bool bench_gpu_is_real(void) { return is_real; }
 
-bench_kernel bench_kernel_load(haul_device *device, const ref_problem *problem) {
+bench_kernel bench_kernel_prepare(haul_device *device, const ref_problem *problem) {
     bench_kernel loaded = {.device = device};
     haul_program *program = NULL;
     BENCH_OK(ref_compile(problem, haul_device_get_info(device)->target, NULL, &program, &diag));
     BENCH_OK(haul_function_load(device, program, &loaded.function, &diag));
     BENCH_OK(haul_launch_create(loaded.function, &loaded.launch, &diag));
     haul_program_destroy(program);
+    for (uint32_t i = 0; i < ref_argument_count(problem->kernel); i++) {
+        int64_t shape[HAUL_MAX_RANK];
+        loaded.bytes[i] = (size_t)ref_shape(problem, i, shape) * haul_type_size(problem->dtype);
+        BENCH_OK(haul_memory_allocate(device, loaded.bytes[i], &loaded.addresses[i], &diag));
+    }
+    ref_bind(problem, loaded.launch, loaded.addresses);
+    return loaded;
+}
 
+bench_kernel bench_kernel_load(haul_device *device, const ref_problem *problem) {
+    bench_kernel loaded = bench_kernel_prepare(device, problem);
     ref_data data;
     char message[REF_MESSAGE_SIZE];
     if (!ref_data_create(&data, problem, 0)) bench_fail("the host has no memory for the arrays of %s", problem->kernel->name);
     BENCH_OK(ref_run(&data, device, loaded.launch, &diag));
     if (!ref_data_check(&data, message)) bench_fail("%s: %s", problem->kernel->name, message);
-    for (uint32_t i = 0; i < ref_argument_count(problem->kernel); i++) {
-        loaded.bytes[i] = data.bytes[i];
-        BENCH_OK(haul_memory_allocate(device, data.bytes[i], &loaded.addresses[i], &diag));
+    for (uint32_t i = 0; i < ref_argument_count(problem->kernel); i++)
         BENCH_OK(haul_memory_upload(device, loaded.addresses[i], data.arrays[i], data.bytes[i], NULL, &diag));
-    }
     ref_bind(problem, loaded.launch, loaded.addresses);
     ref_data_release(&data);
     return loaded;

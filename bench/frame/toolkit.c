@@ -8,14 +8,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { OLDEST_CUDA = 12, NEWEST_CUDA = 14, MAX_OPTIONS = 32, JITLINK_INPUT_PTX = 2, MAX_LABELS = 4096 };
+enum { OLDEST_CUDA = 12, NEWEST_CUDA = 14, MAX_OPTIONS = 32, JITLINK_INPUT_PTX = 2 };
 
 static const char *toolkit_home(void) {
     const char *home = getenv("CUDA_HOME");
     return home ? home : "/usr/local/cuda";
 }
 
-static void *open_library(const char *name) {
+void *toolkit_library(const char *name) {
     void *library = NULL;
     for (int version = NEWEST_CUDA; version >= OLDEST_CUDA && !library; version--) {
         char path[PATH_MAX];
@@ -25,8 +25,6 @@ static void *open_library(const char *name) {
     }
     return library;
 }
-
-#define FIND(table, library, prefix, name) ((table).name = (__typeof__((table).name))dlsym(library, prefix #name))
 
 static struct {
     int (*Version)(int *major, int *minor);
@@ -48,16 +46,16 @@ static struct {
 } jitlink;
 
 bool nvrtc_open(void) {
-    void *library = open_library("nvrtc");
-#define HAS(name) FIND(nvrtc, library, "nvrtc", name)
+    void *library = toolkit_library("nvrtc");
+#define HAS(name) TOOLKIT_FIND(nvrtc, library, "nvrtc", name)
     return library && HAS(Version) && HAS(CreateProgram) && HAS(CompileProgram) && HAS(GetProgramLogSize) && HAS(GetProgramLog) &&
            HAS(GetPTXSize) && HAS(GetPTX) && HAS(GetCUBINSize) && HAS(GetCUBIN) && HAS(DestroyProgram);
 #undef HAS
 }
 
 bool jitlink_open(void) {
-    void *library = open_library("nvJitLink");
-#define HAS(name) FIND(jitlink, library, "nvJitLink", name)
+    void *library = toolkit_library("nvJitLink");
+#define HAS(name) TOOLKIT_FIND(jitlink, library, "nvJitLink", name)
     return library && HAS(Create) && HAS(AddData) && HAS(Complete) && HAS(GetErrorLogSize) && HAS(GetErrorLog) &&
            HAS(GetLinkedCubinSize) && HAS(GetLinkedCubin) && HAS(Destroy);
 #undef HAS
@@ -107,43 +105,8 @@ blob jitlink_assemble(const char *ptx, const char *target) {
     return result;
 }
 
-/* How much of the listing lies before a line. */
-typedef struct position {
-    int instructions, markers;
-} position;
-
-/* An instruction's line begins with its address in a comment, and a branch to a label that has been seen closes a loop. */
-static double measure_listing(FILE *listing, const char *marker) {
-    static const char label_prefix[] = ".L_x_";
-    position labels[MAX_LABELS] = {0}, here = {0};
-    double length = 0;
-    char line[512];
-    while (fgets(line, sizeof line, listing)) {
-        const char *label = strstr(line, label_prefix);
-        size_t number = label ? strtoul(label + strlen(label_prefix), NULL, 10) : MAX_LABELS;
-        here.instructions += strncmp(line + strspn(line, " \t"), "/*", 2) == 0;
-        here.markers += strstr(line, marker) != NULL;
-        if (length > 0 || number >= MAX_LABELS) continue;
-        const position start = labels[number];
-        if (label == line) labels[number] = here;
-        else if (strstr(line, " BRA") && start.instructions && here.markers > start.markers)
-            length = (double)(here.instructions - start.instructions) / (here.markers - start.markers);
-    }
-    return length;
-}
-
-double sass_loop_length(blob cubin, const char *marker) {
-    enum { NOT_FOUND = 127 };
-    int file = memfd_create("cubin", 0);
-    if (file < 0 || write(file, cubin.data, cubin.size) != (ssize_t)cubin.size) bench_fail("cannot hand the cubin to nvdisasm");
-    char command[256];
-    snprintf(command, sizeof command, "PATH=\"$PATH:${CUDA_HOME:-/usr/local/cuda}/bin\" nvdisasm -c -ndf /dev/fd/%d 2>&1", file);
-    FILE *listing = popen(command, "r");
-    if (!listing) bench_fail("cannot start nvdisasm");
-    double length = measure_listing(listing, marker);
-    int status = pclose(listing);
-    close(file);
-    if (WIFEXITED(status) && WEXITSTATUS(status) == NOT_FOUND) return -1;
-    if (length == 0) bench_fail("nvdisasm shows no loop with %s in it", marker);
-    return length;
+int memory_file(const void *data, size_t size) {
+    int file = memfd_create("bench", 0);
+    if (file < 0 || write(file, data, size) != (ssize_t)size) bench_fail("cannot make a file in memory");
+    return file;
 }

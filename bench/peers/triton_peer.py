@@ -1,0 +1,176 @@
+"""The reference kernels in Triton, compiled on request with no GPU.
+
+The first line of output is Triton's version. Then each line of input, "KERNEL TARGET name=value...", is answered by a line with the
+CPU seconds and the bytes of the PTX or AMD assembly, and then by those bytes.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+# haul's compiles carry no line information either. Triton leaves LDS DMA off on gfx942 unless it is told.
+os.environ.setdefault("TRITON_DISABLE_LINE_INFO", "1")
+os.environ.setdefault("TRITON_HIP_USE_ASYNC_COPY", "1")
+
+import triton
+import triton.language as tl
+from triton._C.libtriton import ir
+from triton.backends.compiler import GPUTarget
+from triton.compiler.compiler import ASTSource, make_backend
+
+
+@triton.jit
+def corner(
+    m: tl.tensor, n: tl.tensor, TILE_M: tl.constexpr, TILE_N: tl.constexpr, GROUP: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor]:
+    """The block's first row and column. Blocks go down GROUP rows of tiles before they go across."""
+    in_band = GROUP * tl.cdiv(n, TILE_N)
+    top = tl.program_id(0) // in_band * GROUP
+    height = tl.minimum(tl.cdiv(m, TILE_M) - top, GROUP)
+    place = tl.program_id(0) % in_band
+    return (top + place % height) * TILE_M, place // height * TILE_N
+
+
+@triton.jit
+def gemm(
+    a: tl.tensor,
+    b: tl.tensor,
+    c: tl.tensor,
+    m: tl.tensor,
+    n: tl.tensor,
+    k: tl.tensor,
+    TILE_M: tl.constexpr,
+    TILE_N: tl.constexpr,
+    TILE_K: tl.constexpr,
+) -> None:
+    """As in Triton's tutorial, rows and columns past the edge wrap round, so that the loop masks only k."""
+    top, left = corner(m, n, TILE_M, TILE_N, 8)
+    rows, columns, depths = top + tl.arange(0, TILE_M), left + tl.arange(0, TILE_N), tl.arange(0, TILE_K)
+    a += (rows % m)[:, None] * k + depths[None, :]
+    b += depths[:, None] * n + (columns % n)[None, :]
+    sums = tl.zeros((TILE_M, TILE_N), tl.float32)
+    for at in range(0, k, TILE_K):
+        inside = depths < k - at
+        sums = tl.dot(tl.load(a, inside[None, :], 0.0), tl.load(b, inside[:, None], 0.0), sums)
+        a += TILE_K
+        b += TILE_K * n
+    c += rows[:, None] * n + columns[None, :]
+    tl.store(c, sums.to(c.dtype.element_ty), (rows[:, None] < m) & (columns[None, :] < n))
+
+
+@triton.jit
+def gemm_by_tensor_maps(
+    a: tl.tensor_descriptor,
+    b: tl.tensor_descriptor,
+    c: tl.tensor_descriptor,
+    m: tl.tensor,
+    n: tl.tensor,
+    k: tl.tensor,
+    TILE_M: tl.constexpr,
+    TILE_N: tl.constexpr,
+    TILE_K: tl.constexpr,
+) -> None:
+    top, left = corner(m, n, TILE_M, TILE_N, 8)
+    trips = tl.cdiv(k, TILE_K)
+    tl.assume(trips > 0)  # or ptxas serialises the wgmmas
+    sums = tl.zeros((TILE_M, TILE_N), tl.float32)
+    for trip in range(trips):
+        sums = tl.dot(a.load([top, trip * TILE_K]), b.load([trip * TILE_K, left]), sums)
+    c.store([top, left], sums.to(c.dtype))
+
+
+@triton.jit
+def softmax(x: tl.tensor, y: tl.tensor, rows: tl.tensor, COLS: tl.constexpr, TILES: tl.constexpr, STAGES: tl.constexpr) -> None:
+    first = tl.program_id(0) * TILES
+    columns = tl.arange(0, COLS)
+    for row in tl.range(first, tl.minimum(first + TILES, rows), num_stages=STAGES):
+        values = tl.load(x + row * COLS + columns).to(tl.float32)
+        powers = tl.exp(values - tl.max(values))
+        tl.store(y + row * COLS + columns, (powers / tl.sum(powers)).to(y.dtype.element_ty))
+
+
+@dataclass
+class Request:
+    kernel: str
+    target: GPUTarget
+    element: str
+    settings: dict[str, int]
+
+    @classmethod
+    def parse(cls, line: str) -> Request:
+        kernel, chip, *rest = line.split()
+        values = dict(setting.split("=") for setting in rest)
+        target = GPUTarget("cuda", int(chip[3:]), 32) if chip.startswith("sm_") else GPUTarget("hip", chip, 64)
+        element = {"f32": "fp32", "f16": "fp16", "bf16": "bf16"}[values.pop("dtype")]
+        return cls(kernel, target, element, {name: int(value) for name, value in values.items()})
+
+
+@dataclass
+class Choice:
+    function: Any
+    types: dict[str, str]
+    constants: dict[str, int]
+    options: dict[str, int] = field(default_factory=dict)
+
+    def source(self, target: GPUTarget) -> ASTSource:
+        """With what Triton's launcher finds in large, aligned arguments: multiples of 16, and on AMD less than 2 GiB."""
+        facts: dict[tuple[int], list[list[str | int]]] = {}
+        for index, kind in enumerate(self.types.values()):
+            if not kind.startswith("tensordesc"):
+                facts[(index,)] = [["tt.divisibility", 16]]
+            if kind.startswith("*") and target.backend == "hip":
+                facts[(index,)].append(["tt.pointer_range", 32])
+        return ASTSource(self.function, self.types | dict.fromkeys(self.constants, "constexpr"), self.constants, facts)
+
+
+def choose(request: Request) -> Choice:
+    settings, pointer = request.settings, "*" + request.element
+    options = {"num_warps": settings["threads"] // request.target.warp_size, "num_stages": settings["stages"]}
+    if request.kernel == "softmax":
+        constants = {name.upper(): settings[name] for name in ("cols", "tiles", "stages")}
+        return Choice(softmax, {"x": pointer, "y": pointer, "rows": "i32"}, constants, options)
+
+    if "mfma" in settings:
+        options["matrix_instr_nonkdim"] = settings["mfma"]
+    m, n, k = (settings["tile_" + axis] for axis in "mnk")
+    boxes = {"a": (m, k), "b": (k, n), "c": (m, n)}
+    has_maps = request.target.arch == 90
+    types = {name: f"tensordesc<{request.element}[{x}, {y}]>" if has_maps else pointer for name, (x, y) in boxes.items()}
+    types |= dict.fromkeys("mnk", "i32")
+    return Choice(gemm_by_tensor_maps if has_maps else gemm, types, {"TILE_M": m, "TILE_N": n, "TILE_K": k}, options)
+
+
+def compile_to_assembly(request: Request) -> str:
+    """The stages of triton.compile up to the assembly, without its cache and the files that it writes."""
+    choice, backend = choose(request), make_backend(request.target)
+    source, options = choice.source(request.target), backend.parse_options(choice.options)
+    stages: dict[str, Any] = {}
+    backend.add_stages(stages, options, source.language)
+    context = ir.context()
+    ir.load_dialects(context)
+    backend.load_dialects(context)
+    module = source.make_ir(
+        request.target, options, backend.get_codegen_implementation(options), backend.get_module_map(), context
+    )
+    metadata = {"target": request.target, **vars(options)}
+    for stage in list(stages.values())[:-1]:
+        module = stage(module, metadata)
+    return str(module)
+
+
+def main() -> None:
+    print(triton.__version__, flush=True)
+    for line in sys.stdin:
+        request = Request.parse(line)
+        start = time.process_time()
+        assembly = compile_to_assembly(request).encode()
+        sys.stdout.buffer.write(f"{time.process_time() - start} {len(assembly)}\n".encode() + assembly)
+        sys.stdout.buffer.flush()
+
+
+if __name__ == "__main__":
+    main()
