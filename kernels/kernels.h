@@ -45,6 +45,7 @@ struct ref_kernel {
     haul_type dtype;                               /* the default */
     uint32_t dtypes;                               /* those it takes, as REF_DTYPE bits */
     haul_engine engines;                           /* those a chip needs to run it */
+    haul_matrix_units matrix_units;                /* likewise */
     /* Adds the parameters, the grid and the body to a new builder. */
     void (*build)(haul_builder *b, const ref_problem *problem, const haul_target *target);
     /* Computes the written arrays from the others, on the host. */
@@ -53,7 +54,7 @@ struct ref_kernel {
     double (*tolerance)(const ref_problem *problem);
 };
 
-extern const ref_kernel ref_stream, ref_bulk_stream;
+extern const ref_kernel ref_stream, ref_bulk_stream, ref_gemm;
 
 /* registry.c */
 

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const ref_kernel *const kernels[] = {&ref_stream, &ref_bulk_stream};
+static const ref_kernel *const kernels[] = {&ref_stream, &ref_bulk_stream, &ref_gemm};
 
 uint32_t ref_kernel_count(void) { return sizeof kernels / sizeof kernels[0]; }
 const ref_kernel *ref_kernel_at(uint32_t index) { return index < ref_kernel_count() ? kernels[index] : NULL; }
@@ -19,7 +19,9 @@ const ref_kernel *ref_kernel_find(const char *name) {
     return NULL;
 }
 
-bool ref_kernel_suits(const ref_kernel *kernel, const haul_target *target) { return !(kernel->engines & ~target->engines); }
+bool ref_kernel_suits(const ref_kernel *kernel, const haul_target *target) {
+    return !(kernel->engines & ~target->engines) && !(kernel->matrix_units & ~target->matrix_units);
+}
 
 uint32_t ref_argument_count(const ref_kernel *kernel) {
     uint32_t count = 0;

@@ -18,6 +18,13 @@ enum {
     HAUL_ENGINE_LDS_ASYNC = 32 /* gfx1250's loads to LDS and stores from it, with an address for each lane */
 };
 
+typedef uint32_t haul_matrix_units;
+enum {
+    HAUL_MATRIX_F16 = 1,
+    HAUL_MATRIX_BF16 = 2,
+    HAUL_MATRIX_WARPGROUP = 4 /* wgmma, which suits larger tiles */
+};
+
 typedef struct haul_target {
     const char *name; /* "sm_80", "gfx942" */
     haul_vendor vendor;
@@ -26,6 +33,7 @@ typedef struct haul_target {
     uint32_t max_threads;      /* in a block */
     uint32_t max_shared_bytes; /* for a block */
     uint32_t max_cluster_size; /* in blocks; 1 where there are no clusters */
+    haul_matrix_units matrix_units;
 } haul_target;
 
 HAUL_API uint32_t haul_target_count(void);

@@ -79,6 +79,17 @@ hl_emitter hl_when(hl_emitter *e, hl_op *condition) {
     return hl_is_int(condition, 1) ? *e : hl_inside(HL_EMIT(e, HL_IF, HAUL_VOID, condition), 0);
 }
 
+hl_guard hl_open_guard(hl_emitter *e, hl_op *condition) {
+    hl_op *token = hl_is_int(condition, 1) ? NULL : hl_var(e, hl_token_none(e->k));
+    return (hl_guard){hl_when(e, condition), token};
+}
+
+hl_op *hl_close_guard(hl_emitter *e, hl_guard *guard, hl_op *token) {
+    if (!guard->token) return token;
+    hl_set(&guard->inside, guard->token, token);
+    return hl_get(e, guard->token);
+}
+
 hl_op *hl_advance(hl_emitter *e, hl_op *place, hl_op *bytes) {
     if (hl_is_int(bytes, 0)) return place;
     hl_op *args[3] = {place->args[0], place->args[1], place->args[place->argc - 1]}, **last = &args[place->argc - 1];

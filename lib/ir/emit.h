@@ -46,6 +46,16 @@ void hl_set(hl_emitter *e, hl_op *var, hl_op *value);
 /* An emitter for the code that runs when `condition` holds. For a constant true it emits at `e`'s own position. */
 hl_emitter hl_when(hl_emitter *e, hl_op *condition);
 
+/* Code under a condition, whose token is needed after it. */
+typedef struct hl_guard {
+    hl_emitter inside;
+    hl_op *token; /* a variable, or NULL if the condition is always true */
+} hl_guard;
+
+hl_guard hl_open_guard(hl_emitter *e, hl_op *condition);
+/* Returns `token` as it can be used at `e`. */
+hl_op *hl_close_guard(hl_emitter *e, hl_guard *guard, hl_op *token);
+
 /* A flattened place `bytes` further on. */
 hl_op *hl_advance(hl_emitter *e, hl_op *place, hl_op *bytes);
 hl_op *hl_advance_int(hl_emitter *e, hl_op *place, int64_t bytes);

@@ -85,7 +85,9 @@ enum {
      * that runs at least once. */
     HL_MARK_IN_RANGE = 1 << 4,
     /* While a kernel is built: an op has used this parameter or array, so nothing more can be stated of it. */
-    HL_MARK_USED = 1 << 5
+    HL_MARK_USED = 1 << 5,
+    /* A copy that is to go through registers although the chip has an engine. */
+    HL_MARK_IN_REGISTERS = 1 << 6
 };
 
 struct haul_value {

@@ -58,7 +58,7 @@ static void check_gather(const hl_op *op) {
 
 /* Returns the count if it is constant, and otherwise 0. */
 static int64_t check_bulk_count(const hl_op *op, const hl_op *count) {
-    if (!hl_is_const(count)) return 0;
+    if (!hl_is_const(count) || op->marks & HL_MARK_PLACED) return 0;
     int64_t size = haul_type_size(op->args[0]->view->element), elements = count->attr[0];
     if (elements < 1 || elements > MAX_BULK_BYTES / size)
         HL_WRONG(op, "the count is %s; it must be 1 to %lld", hl_describe(count), (long long)(MAX_BULK_BYTES / size));

@@ -139,7 +139,8 @@ void hl_check_view_op(hl_op *op) {
         return;
     }
     hl_view view = op->code == HL_VIEW_AT ? derive_view_at(op) : *op->args[0]->view;
-    bool retypes = op->code == HL_REINTERPRET, has_dim = !retypes && op->code != HL_RESHAPE && op->code != HL_VIEW_AT;
+    bool retypes = op->code == HL_REINTERPRET,
+         has_dim = !retypes && op->code != HL_RAW && op->code != HL_RESHAPE && op->code != HL_VIEW_AT;
     if (has_dim) check_dim(op, op->attr[0]);
     if (view.space == HL_SPACE_TENSOR_MAP && op->code != HL_DIM)
         HL_WRONG(op, "%s is a tensor map, which has only extents and boxes", hl_describe(op->args[0]));
@@ -155,6 +156,7 @@ void hl_check_view_op(hl_op *op) {
     case HL_TRANSPOSE: derive_transpose(op, &view); break;
     case HL_REINTERPRET: derive_reinterpret(op, &view); break;
     case HL_RESHAPE: derive_reshape(op, &view); break;
+    case HL_RAW: view = (hl_view){view.space, view.element, view.access, 1, {HAUL_DYNAMIC}, 0, view.root, true}; break;
     case HL_VIEW_AT: break;
     default: return;
     }

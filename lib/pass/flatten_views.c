@@ -162,6 +162,7 @@ static flat_view derive(flattener *f, hl_emitter *e, const hl_op *op) {
     }
     if (op->code == HL_REINTERPRET) reinterpret(f, e, &v, op);
     if (op->code == HL_RESHAPE) reshape(f, e, &v, op);
+    if (op->code == HL_RAW) v = (flat_view){v.base, v.offset, NULL, {NULL}, {hl_int(e->k, HAUL_I64, 1)}};
     return v;
 }
 
@@ -258,6 +259,7 @@ static hl_op *visit(void *context, hl_emitter *e, hl_op *op) {
     case HL_TENSOR_LOAD:
     case HL_TENSOR_STORE:
     case HL_TENSOR_REDUCE:
+        if (op->marks & HL_MARK_PLACED) return op;
         check_box_fits(f, e, op, indexed[!loads], indexed[loads]->args[0]->param);
         f->unit->signature.maps.items[op->args[loads]->attr[0]].stored |= !loads;
         return op;

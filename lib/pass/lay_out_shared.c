@@ -47,6 +47,7 @@ static void note_use(const hl_op *op, demands *all) {
          is_bulk = op->code == HL_BULK_LOAD || op->code == HL_BULK_STORE;
     if (!loads && !is_bulk && op->code != HL_TENSOR_STORE && op->code != HL_TENSOR_REDUCE) return;
     const hl_op *place = op->args[!loads];
+    if (place->view->is_raw) return; /* a tile copy, whose needs the array holds already */
     demands *d = &all[place->view->root->id];
     if (!is_bulk) {
         note_tensor_use(op, place, op->args[loads]->view->root->param, d);
@@ -95,6 +96,10 @@ static void sort_arrays(hl_op_list *arrays) {
 void hl_lay_out_shared(hl_unit *unit) {
     haul_kernel *k = unit->k;
     demands *all = HL_NEW(&unit->scratch, demands, k->op_count);
+    for (uint32_t i = 0; i < k->shared.count; i++) {
+        const hl_array *array = k->shared.items[i]->array;
+        all[k->shared.items[i]->id] = (demands){.slot_rank = array->slot_rank, .slot_alignment = array->slot_alignment};
+    }
     HL_WALK (op, &k->body) {
         note_use(op, all);
         if (op->code == HL_LOCAL) op->array->bytes = (uint32_t)set_strides(op->array, &(demands){0});

@@ -6,9 +6,8 @@
 
 enum { SWIZZLE_LINE_BITS = 7, SWIZZLE_PIECE_BITS = 4, SWIZZLE_ROWS = 8 };
 
-/* The pattern repeats every 8 spans. Terms that are multiples of that stay outside it, where they can be immediates. */
-static hl_op *swizzled(hl_legalizer *l, hl_emitter *e, hl_op *offset, int64_t span) {
-    int64_t period = SWIZZLE_ROWS * span;
+/* Parts a sum into the terms that are multiples of `period`, and the rest, which it returns. */
+static hl_op *split_at(hl_legalizer *l, hl_emitter *e, hl_op *offset, int64_t period, hl_op **out_multiples) {
     hl_terms terms = hl_terms_of(offset);
     hl_op *low = hl_int(e->k, HAUL_I32, 0), *high = low;
     for (uint32_t i = 0; i < terms.count; i++) {
@@ -22,6 +21,13 @@ static hl_op *swizzled(hl_legalizer *l, hl_emitter *e, hl_op *offset, int64_t sp
             low = hl_binary(e, HL_ADD, low, term);
         }
     }
+    *out_multiples = high;
+    return low;
+}
+
+/* The pattern repeats every 8 spans. Terms that are multiples of that stay outside it, where they can be immediates. */
+static hl_op *swizzled(hl_legalizer *l, hl_emitter *e, hl_op *offset, int64_t span) {
+    hl_op *high, *low = split_at(l, e, offset, SWIZZLE_ROWS * span, &high);
     hl_op *line = hl_binary_int(e, HL_SHR, low, SWIZZLE_LINE_BITS - SWIZZLE_PIECE_BITS);
     return hl_binary(e, HL_ADD, hl_binary(e, HL_XOR, low, hl_binary_int(e, HL_AND, line, span - (1 << SWIZZLE_PIECE_BITS))),
                      high);
@@ -31,11 +37,13 @@ hl_op *hl_physical(hl_legalizer *l, hl_emitter *e, hl_op *place, hl_op *bytes) {
     if (place->code != HL_OFFSET) return place;
     place = hl_advance(e, place, bytes);
     const hl_array *array = place->view->space == HL_SPACE_SHARED ? place->view->root->array : NULL;
-    if (!array || !array->swizzle) return place;
+    if (!array || !hl_swizzle_of(place)) return place;
     hl_op *offset = place->args[1];
     if (place->argc == 3) {
-        hl_op *panel = hl_binary_int(e, HL_SHR, place->args[2], hl_trailing_zeros(array->swizzle));
-        offset = hl_binary(e, HL_ADD, offset, hl_binary_int(e, HL_AND, place->args[2], array->swizzle - 1));
+        hl_op *across, *within = split_at(l, e, place->args[2], array->swizzle, &across);
+        int64_t shift = hl_trailing_zeros(array->swizzle);
+        hl_op *panel = hl_binary(e, HL_ADD, hl_binary_int(e, HL_SHR, within, shift), hl_binary_int(e, HL_SHR, across, shift));
+        offset = hl_binary(e, HL_ADD, offset, hl_binary_int(e, HL_AND, within, array->swizzle - 1));
         offset =
             hl_binary(e, HL_ADD, offset, hl_binary_int(e, HL_MUL, panel, array->panel_stride * haul_type_size(array->element)));
     }
@@ -52,17 +60,6 @@ uint32_t hl_piece_bytes(uint32_t limit, int64_t at, int64_t remaining) {
     uint32_t bytes = (uint32_t)hl_min(limit, HL_WIDEST_ACCESS);
     while (bytes > remaining || at % bytes) bytes /= 2;
     return bytes;
-}
-
-hl_guard hl_open_guard(hl_emitter *e, hl_op *condition) {
-    hl_op *token = hl_is_int(condition, 1) ? NULL : hl_var(e, hl_token_none(e->k));
-    return (hl_guard){hl_when(e, condition), token};
-}
-
-hl_op *hl_close_guard(hl_emitter *e, hl_guard *guard, hl_op *token) {
-    if (!guard->token) return token;
-    hl_set(&guard->inside, guard->token, token);
-    return hl_get(e, guard->token);
 }
 
 static bool suits_scalar_unit(hl_legalizer *l, const hl_op *place, uint32_t bytes) {

@@ -23,14 +23,4 @@ hl_op *hl_legalize_copy(hl_legalizer *l, hl_emitter *e, hl_op *op);
 hl_op *hl_legalize_gather(hl_legalizer *l, hl_emitter *e, hl_op *op);
 hl_op *hl_legalize_bulk(hl_legalizer *l, hl_emitter *e, hl_op *op);
 
-/* Code under a condition, whose token is needed after it. */
-typedef struct hl_guard {
-    hl_emitter inside;
-    hl_op *token; /* a variable, or NULL if the condition is always true */
-} hl_guard;
-
-hl_guard hl_open_guard(hl_emitter *e, hl_op *condition);
-/* Returns `token` as it can be used at `e`. */
-hl_op *hl_close_guard(hl_emitter *e, hl_guard *guard, hl_op *token);
-
 #endif

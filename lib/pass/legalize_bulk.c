@@ -63,6 +63,7 @@ hl_op *hl_legalize_bulk(hl_legalizer *l, hl_emitter *e, hl_op *op) {
     /* A run-time length of zero, as at the end of ragged data, copies nothing. */
     hl_guard some = hl_open_guard(&chosen.inside, hl_binary_int(&chosen.inside, HL_NE, bytes, 0));
     hl_op *copy = hl_emit_like(&some.inside, op, op->args);
+    copy->marks = op->marks;
     copy->args[predicate] = hl_int(e->k, HAUL_BOOL, 1);
     copy->attr[0] &= ~(HAUL_BULK_EXPECT | HAUL_BULK_ARRIVE);
     return op->type == HAUL_TOKEN ? hl_close_guard(e, &chosen, hl_close_guard(&chosen.inside, &some, copy)) : NULL;

@@ -203,7 +203,7 @@ static const char *copy_by_dma(copy *c, hl_emitter *e) {
         c->bytes % DMA_WIDE == 0 && c->alignment >= DMA_WIDE && hl_target_copies(target, DMA_WIDE) ? DMA_WIDE : DMA_DWORD;
     if (c->bytes % DMA_DWORD || c->alignment < DMA_DWORD) return "LDS DMA packs only whole, aligned dwords";
     int64_t stride;
-    bool swizzled = c->to->view->root->array->swizzle;
+    bool swizzled = hl_swizzle_of(c->to);
     hl_op *to = swizzled && c->bytes == bytes ? hl_physical_at(c->l, e, c->to, 0) : c->to;
     if ((swizzled && to == c->to) || !hl_lane_stride(&c->l->facts, to->args[1], &stride) || stride != c->bytes)
         return "LDS DMA needs each lane's destination to follow that of the lane before, and haul cannot prove that it does";
@@ -274,6 +274,7 @@ hl_op *hl_legalize_copy(hl_legalizer *l, hl_emitter *e, hl_op *op) {
     c.alignment = (uint32_t)hl_min(hl_alignment_of(&l->facts, c.to), hl_alignment_of(&l->facts, c.from));
 
     const char *refusal = NULL;
+    if (op->marks & HL_MARK_IN_REGISTERS) c.engine = HAUL_ENGINE_REGISTERS;
     if (!c.engine)
         refusal = hl_arena_format(&l->unit->scratch, "%s has no engine for a thread's asynchronous %s", info->name,
                                   stores ? "stores" : "copies");

@@ -9,8 +9,9 @@
 void hl_form_groups(hl_unit *unit);
 void hl_check_target(hl_unit *unit);
 void hl_await_gathers(hl_unit *unit);
-void hl_lay_out_shared(hl_unit *unit);
 void hl_simplify(hl_unit *unit);
+void hl_lower_tiles(hl_unit *unit);
+void hl_lay_out_shared(hl_unit *unit);
 void hl_flatten_views(hl_unit *unit);
 void hl_legalize(hl_unit *unit);
 void hl_groups_to_tokens(hl_unit *unit);

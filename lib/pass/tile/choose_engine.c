@@ -1,0 +1,284 @@
+/* Picks the fastest engine that can do a tile copy, and says in the report what ruled out each faster one. */
+#include "pass/tile/tile.h"
+
+#include <string.h>
+
+enum { MAX_BOX_SIDE = 256, BOX_ALIGNMENT = 128, DWORD = 4, L2_PROMOTION = 128 };
+
+typedef struct chooser {
+    hl_tiler *t;
+    hl_tile_copy *copy;
+    const hl_op *op, *tile, *place;
+    const struct hl_window_dim *dims; /* those that the tile extends along */
+    uint32_t rank, size;
+    hl_tensor_map map;
+} chooser;
+
+static bool fills_with_zero(const hl_op *op) {
+    return op->argc == hl_fixed_operands(op->code) || hl_is_int(op->args[op->argc - 1], 0);
+}
+
+/* The alignment of each run of the tile along `fast_dim`, in the view. */
+static uint32_t run_alignment(const chooser *c, uint32_t fast_dim) {
+    uint32_t alignment = c->copy->window.alignment;
+    for (uint32_t d = 0; d < c->rank; d++)
+        if (d != fast_dim && (c->tile->view->shape[d] > 1 || c->op->code == HL_GATHER_TILE))
+            alignment = (uint32_t)hl_min(alignment, c->dims[d].stride_alignment);
+    return alignment;
+}
+
+static bool origin_is_multiple(const chooser *c, int64_t bytes) {
+    return hl_fact_of(&c->t->facts, c->place->args[c->place->argc - 1]).zeros + hl_trailing_zeros(c->size) >=
+           hl_trailing_zeros((uint64_t)bytes);
+}
+
+static const char *against_both_engines(const chooser *c) {
+    const struct hl_window_dim *last = &c->dims[c->rank - 1];
+    if (c->op->code == HL_GATHER_TILE) return "it gathers rows";
+    if (hl_buffer_of(c->t, c->place)) return "the kernel both reads and writes the view";
+    if (!hl_is_whole(c->tile)) return "the tile is padded, or only part of its array";
+    if (!last->is_contiguous) return "the view's stride along the tile's rows is not stated to be 1";
+    if (c->tile->view->shape[c->rank - 1] * c->size % HL_ENGINE_UNIT) return "a row of the tile is not a multiple of 16 bytes";
+    if (run_alignment(c, c->rank - 1) < HL_ENGINE_UNIT) return "the rows are not known to begin at multiples of 16 bytes";
+    return NULL;
+}
+
+static bool edge_is_aligned(const chooser *c) {
+    const struct hl_window_dim *last = &c->dims[c->rank - 1];
+    return last->ends_inside || (uint64_t)c->size << last->edge_zeros >= HL_ENGINE_UNIT;
+}
+
+static const char *against_bulk(const chooser *c) {
+    const char *reason = against_both_engines(c);
+    if (reason) return reason;
+    if (hl_element_total(c->tile->view) != c->tile->view->shape[c->rank - 1] || hl_swizzle_of(c->tile))
+        return "the tile is not one plain row";
+    if (c->dims[c->rank - 1].may_precede) return "the origin may be negative";
+    if (!edge_is_aligned(c)) return "the view's extent is not stated to be a multiple of 16 bytes";
+    return c->copy->may_specialize && hl_may_be_ragged(c->copy) ? "a producer warp cannot fill its end" : NULL;
+}
+
+/* The map's dimensions go by rising stride, as a row-major or column-major view has them. */
+static const char *order_map(chooser *c, const hl_param *param) {
+    uint32_t rank = param->info.rank, inner = c->dims[c->rank - 1].root_dim, count = 0, next = c->rank;
+    c->map.order[count++] = inner;
+    for (uint32_t i = 0; i < rank; i++) {
+        uint32_t dim = inner == 0 ? i : rank - 1 - i;
+        if (dim != inner) c->map.order[count++] = dim;
+    }
+    for (uint32_t i = 0; i < rank; i++) {
+        uint32_t dim = c->map.order[i];
+        int64_t stride = param->info.strides[dim];
+        if (next && c->dims[next - 1].root_dim == dim) next--;
+        if (i && ((stride == HAUL_DYNAMIC ? param->stride_multiple[dim] : stride) * c->size % HL_ENGINE_UNIT ||
+                  (stride != HAUL_DYNAMIC && stride <= 0)))
+            return "a stride is not stated to be a positive multiple of 16 bytes";
+    }
+    return next ? "the view's dimensions are permuted" : NULL;
+}
+
+/* One box is at most a panel wide, and the tile's outermost dimension is cut until each side fits. */
+static const char *shape_box(chooser *c) {
+    const int64_t *shape = c->tile->view->shape;
+    int64_t sides[HAUL_MAX_RANK], inner_bytes = c->size, swizzle = hl_swizzle_of(c->tile);
+    memcpy(sides, shape, sizeof sides);
+    if (swizzle) sides[c->rank - 1] = swizzle / c->size;
+    uint32_t outermost = 0;
+    while (outermost + 1 < c->rank && shape[outermost] == 1) outermost++;
+    for (uint32_t d = outermost + 1; d < c->rank; d++) {
+        if (sides[d] > MAX_BOX_SIDE) return "an inner side of the tile is over 256";
+        inner_bytes *= sides[d];
+    }
+    int64_t whole = sides[outermost], *side = &sides[outermost], unit = hl_max(BOX_ALIGNMENT, HL_SWIZZLE_ROWS * swizzle);
+    if (whole % c->copy->shares || whole / c->copy->shares * inner_bytes % unit) c->copy->shares = 1;
+    whole /= c->copy->shares;
+    for (*side = hl_min(whole, MAX_BOX_SIDE); *side && *side != whole && (whole % *side || *side * inner_bytes % unit);) --*side;
+    if (!*side) return "the tile cannot be cut into aligned boxes of at most 256 a side";
+    c->map.box =
+        (hl_box){.options = {.size = sizeof c->map.box.options, .swizzle = (haul_swizzle)swizzle, .l2_promotion = L2_PROMOTION}};
+    for (uint32_t d = 0; d < HAUL_MAX_RANK; d++) c->map.box.shape[d] = c->map.box.options.element_strides[d] = 1;
+    for (uint32_t d = 0; d < c->rank; d++) c->map.box.shape[c->dims[d].root_dim] = sides[d];
+    return NULL;
+}
+
+static const char *against_tensor(chooser *c) {
+    const char *reason = against_both_engines(c);
+    if (reason || c->copy->window.unmappable) return reason ? reason : c->copy->window.unmappable;
+    const hl_param *param = c->place->view->root->param;
+    if (param->align < HL_ENGINE_UNIT || !origin_is_multiple(c, HL_ENGINE_UNIT))
+        return "the origin is not known to be a multiple of 16 bytes";
+    if (!fills_with_zero(c->op)) return "it fills only with zeros";
+    for (uint32_t d = 0; !c->copy->loads && d < c->place->view->rank; d++)
+        if (c->copy->window.dims[d].may_precede) return "the origin of a store may be negative";
+    uint32_t inner = c->dims[c->rank - 1].root_dim;
+    int64_t extent = param->info.shape[inner] == HAUL_DYNAMIC ? param->dim_multiple[inner] : param->info.shape[inner];
+    if (!c->copy->loads && extent * c->size % HL_ENGINE_UNIT)
+        return "it clips stores in units of 16 bytes, and the extent is not stated to be a multiple";
+    c->map = (hl_tensor_map){.param = param->index, .loc = c->op->loc, .stored = !c->copy->loads};
+    reason = order_map(c, param);
+    return reason ? reason : shape_box(c);
+}
+
+/* The alignment of the tile's runs in shared memory, as far as it is worth knowing. */
+static int64_t tile_alignment(const chooser *c) {
+    const hl_array *array = c->tile->view->root->array;
+    int64_t bytes = HL_ENGINE_UNIT;
+    if (array->rank > 1) bytes |= (array->shape[array->rank - 1] + array->padding) * c->size;
+    for (const hl_op *view = c->tile; view != view->view->root; view = view->args[0]) {
+        if (view->code == HL_RESHAPE && view->view->rank > 1)
+            bytes |= view->view->shape[view->view->rank - 1] * haul_type_size(view->view->element);
+        if ((view->code == HL_SLICE || view->code == HL_FIX) && view->attr[0] == view->args[0]->view->run_dim)
+            bytes |= (int64_t)haul_type_size(view->view->element) << hl_min(hl_fact_of(&c->t->facts, view->args[1]).zeros, 4);
+    }
+    return bytes & -bytes;
+}
+
+/* Sets the thread mapping, and returns why its pieces are not of 16 bytes, if they are not. */
+static const char *map_threads(const chooser *c, uint32_t widest) {
+    hl_tile_copy *copy = c->copy;
+    copy->fast_dim = c->rank - 1;
+    copy->piece = 1;
+    for (uint32_t d = 0; d < c->rank; d++)
+        if (c->dims[d].is_contiguous && c->tile->view->shape[d] > 1) copy->fast_dim = d;
+    const struct hl_window_dim *fast = &c->dims[copy->fast_dim];
+    if (!fast->is_contiguous) return "no stride of the view along the tile is stated to be 1";
+    if ((int32_t)copy->fast_dim != c->tile->view->run_dim || (c->op->code == HL_GATHER_TILE && copy->fast_dim == 0))
+        return "the view and the tile are contiguous along different dimensions";
+    int64_t row = c->tile->view->shape[copy->fast_dim] * c->size, in_tile = hl_min(row & -row, tile_alignment(c));
+    int64_t bytes = hl_min(hl_min(run_alignment(c, copy->fast_dim), in_tile), widest);
+    /* No piece may straddle the near edge. */
+    if (fast->may_precede)
+        bytes = hl_min(bytes, (int64_t)c->size << hl_min(
+                                  hl_fact_of(&c->t->facts, c->place->args[c->place->argc - c->rank + copy->fast_dim]).zeros, 4));
+    copy->piece = (uint32_t)hl_max(bytes / c->size, 1);
+    if (bytes >= widest) return NULL;
+    return hl_arena_format(c->t->arena, "the rows of %s are known to be aligned only to %lld bytes",
+                           hl_describe(bytes == in_tile ? c->tile : c->place), (long long)bytes);
+}
+
+static const char *against_thread_engine(const chooser *c, haul_engine engine) {
+    const hl_target *target = c->t->unit->target;
+    const char *narrow = map_threads(c, HL_ENGINE_UNIT);
+    uint32_t bytes = c->copy->piece * c->size;
+    if (!c->copy->loads && engine != HAUL_ENGINE_LDS_ASYNC) return "it only loads";
+    if (!c->copy->loads && hl_buffer_of(c->t, c->place)) return "the kernel both reads and writes the view";
+    if (engine != HAUL_ENGINE_LDS_DMA) return bytes >= DWORD ? NULL : narrow;
+    if (bytes < DWORD) return narrow;
+    if (!hl_is_whole(c->tile)) return "its lanes write in a row, and the tile is padded, or only part of its array";
+    if (bytes < HL_ENGINE_UNIT || !hl_target_copies(target, HL_ENGINE_UNIT))
+        c->copy->piece = (uint32_t)hl_max(DWORD / c->size, 1);
+    c->copy->fast_dim = c->rank - 1;
+    const uint32_t *block = c->t->unit->k->block;
+    if (block[0] != c->t->threads && block[0] % target->info.warp_size && target->info.warp_size % block[0])
+        return "the block's rows straddle waves";
+    return NULL;
+}
+
+static const char *against(chooser *c, haul_engine engine) {
+    if (engine == HAUL_ENGINE_REGISTERS) map_threads(c, HL_ENGINE_UNIT);
+    return engine == HAUL_ENGINE_REGISTERS ? NULL
+           : engine == HAUL_ENGINE_BULK    ? against_bulk(c)
+           : engine == HAUL_ENGINE_TENSOR  ? against_tensor(c)
+                                           : against_thread_engine(c, engine);
+}
+
+static void adopt(chooser *c) {
+    hl_tile_copy *copy = c->copy;
+    hl_signature *signature = &c->t->unit->signature;
+    hl_array *array = c->tile->view->root->array;
+    if (copy->engine != HAUL_ENGINE_TENSOR) copy->shares = 1;
+    if (hl_is_whole(c->tile) && copy->engine != HAUL_ENGINE_REGISTERS) {
+        int64_t unit =
+            hl_max(copy->engine == HAUL_ENGINE_TENSOR ? BOX_ALIGNMENT : HL_ENGINE_UNIT, HL_SWIZZLE_ROWS * array->swizzle);
+        array->slot_rank = (uint32_t)hl_max(array->slot_rank, c->rank);
+        array->slot_alignment = (uint32_t)hl_max(array->slot_alignment, unit);
+    }
+    if (copy->engine != HAUL_ENGINE_TENSOR) return;
+    for (copy->map = 0; copy->map < signature->maps.count; copy->map++) {
+        const hl_tensor_map *map = &signature->maps.items[copy->map];
+        if (map->param == c->map.param && map->stored == c->map.stored &&
+            memcmp(map->order, c->map.order, sizeof map->order) == 0 &&
+            memcmp(map->box.shape, c->map.box.shape, sizeof map->box.shape) == 0 &&
+            map->box.options.swizzle == c->map.box.options.swizzle)
+            return;
+    }
+    HL_PUSH(&c->t->unit->k->arena, signature->maps, c->map);
+}
+
+static void report(const chooser *c, const char *ruled_out, bool forced) {
+    const hl_tile_copy *copy = c->copy;
+    hl_arena *arena = c->t->arena;
+    int64_t total = hl_element_total(c->tile->view), count = 1;
+    const char *how = "one copy";
+    if (copy->engine == HAUL_ENGINE_TENSOR) {
+        count = total / copy->shares;
+        for (uint32_t d = 0; d < HAUL_MAX_RANK; d++) count /= c->map.box.shape[d];
+        how = hl_arena_format(arena, "%lld box%s%s", (long long)count, count == 1 ? "" : "es",
+                              copy->shares > 1 ? " from each block, multicast" : "");
+    } else if (copy->engine != HAUL_ENGINE_BULK) {
+        count = hl_round_up(total / copy->piece, c->t->threads) / c->t->threads;
+        how = hl_arena_format(arena, "%lld x %u bytes for each thread", (long long)count, copy->piece * c->size);
+        hl_tile_copy trial = *copy;
+        bool dwords_only = copy->engine == HAUL_ENGINE_LDS_DMA && !hl_target_copies(c->t->unit->target, HL_ENGINE_UNIT);
+        const char *narrow = map_threads(&(chooser){c->t, &trial, c->op, c->tile, c->place, c->dims, c->rank, c->size, c->map},
+                                         dwords_only ? DWORD : HL_ENGINE_UNIT);
+        if (narrow && !strstr(ruled_out, narrow)) ruled_out = hl_arena_format(arena, "%s; no wider: %s", ruled_out, narrow);
+    }
+    haul_note note = {.kind = HAUL_NOTE_COPY, .slow = *ruled_out && !forced, .engine = copy->engine, .count = count};
+    hl_note(c->t->unit, c->op->loc, note, "%s %s %s: %s, %s%s", hl_op_name(c->op), copy->loads ? "into" : "from",
+            hl_describe(c->tile), haul_engine_name(copy->engine), how, ruled_out);
+}
+
+static chooser chooser_for(hl_tiler *t, hl_tile_copy *copy) {
+    const hl_op *tile = copy->op->args[!copy->loads], *place = copy->op->args[copy->loads];
+    copy->window = hl_window_of(t, place, tile->view);
+    return (chooser){t,
+                     copy,
+                     copy->op,
+                     tile,
+                     place,
+                     copy->window.dims + (place->view->rank - tile->view->rank),
+                     tile->view->rank,
+                     haul_type_size(tile->view->element),
+                     {0}};
+}
+
+const char *hl_against_producer(hl_tiler *t, const hl_tile_copy *copy) {
+    hl_tile_copy trial = *copy;
+    trial.may_specialize = true;
+    chooser c = chooser_for(t, &trial);
+    haul_engine forced = (haul_engine)copy->op->attr[0];
+    if (forced) return forced & HL_MBARRIER_ENGINES ? against(&c, forced) : "another engine is forced";
+    return against_bulk(&c) ? against_tensor(&c) : NULL;
+}
+
+void hl_choose_engine(hl_tiler *t, hl_tile_copy *copy) {
+    static const haul_engine fastest_first[] = {HAUL_ENGINE_BULK,    HAUL_ENGINE_TENSOR,    HAUL_ENGINE_CP_ASYNC,
+                                                HAUL_ENGINE_LDS_DMA, HAUL_ENGINE_LDS_ASYNC, HAUL_ENGINE_REGISTERS};
+    chooser c = chooser_for(t, copy);
+    const hl_op *op = c.op, *tile = c.tile;
+    const haul_target *chip = &t->unit->target->info;
+    haul_engine forced = (haul_engine)op->attr[0], engines = forced ? forced : chip->engines;
+    if (forced & ~chip->engines)
+        hl_reject(op, HAUL_ERROR_UNSUPPORTED, "%s cannot do it: it has no %s engine", chip->name, haul_engine_name(forced));
+    /* Each of the two is for its own shape of tile. A map's 32-bit coordinates could not reach the end of a long row. */
+    bool is_row = hl_element_total(tile->view) == tile->view->shape[c.rank - 1];
+    if (!forced && !is_row) engines &= ~HAUL_ENGINE_BULK;
+    if (!forced && is_row && !copy->may_specialize) engines &= ~HAUL_ENGINE_TENSOR;
+    if (!forced && !copy->loads) engines &= ~(HAUL_ENGINE_CP_ASYNC | HAUL_ENGINE_LDS_DMA);
+
+    const char *ruled_out = chip->engines == HAUL_ENGINE_REGISTERS && copy->loads
+                                ? hl_arena_format(t->arena, "; %s has no other engine", chip->name)
+                                : "";
+    for (size_t i = 0; !copy->engine; i++) {
+        haul_engine engine = fastest_first[i];
+        if (!(engines & engine)) continue;
+        const char *reason = against(&c, engine);
+        if (reason && forced)
+            hl_reject(op, HAUL_ERROR_UNSUPPORTED, "the %s engine cannot do it: %s", haul_engine_name(engine), reason);
+        if (reason) ruled_out = hl_arena_format(t->arena, "%s; not %s: %s", ruled_out, haul_engine_name(engine), reason);
+        else copy->engine = engine;
+    }
+    adopt(&c);
+    report(&c, copy->engine & HL_MBARRIER_ENGINES ? "" : ruled_out, forced);
+}

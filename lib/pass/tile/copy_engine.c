@@ -1,0 +1,146 @@
+/* A tile copy that one thread hands to the bulk or tensor engine. */
+#include "pass/tile/tile.h"
+
+enum { FARTHEST = INT32_MAX & ~0xff };
+
+bool hl_may_be_ragged(const hl_tile_copy *copy) {
+    for (uint32_t d = 0; d < copy->op->args[copy->loads]->view->rank; d++)
+        if (copy->window.dims[d].may_precede || !copy->window.dims[d].ends_inside) return true;
+    return false;
+}
+
+/* The elements of a one-row tile that lie inside the view. */
+static hl_op *bulk_count(hl_emitter *e, const hl_tile_copy *copy, const hl_tile_operands *operands) {
+    hl_op *place = operands->place, *zero = hl_i32(e, 0);
+    uint32_t last = place->view->rank - 1;
+    int64_t length = hl_element_total(operands->tile->view);
+    hl_op *count = copy->window.dims[last].ends_inside
+                       ? hl_i32(e, length)
+                       : hl_reach(e, place->args[0], last, hl_convert(e, HAUL_I64, place->args[1 + last]), length);
+    for (uint32_t d = 0; d < last; d++) {
+        if (copy->window.dims[d].ends_inside && !copy->window.dims[d].may_precede) continue;
+        hl_op *index = hl_convert(e, HAUL_U64, place->args[1 + d]);
+        count = hl_select(e, hl_binary(e, HL_LT, index, hl_convert(e, HAUL_U64, hl_extent(e, place->args[0], d))), count, zero);
+    }
+    return count;
+}
+
+static void fill_rest(const hl_tiler *t, hl_emitter *e, const hl_tile_operands *operands, hl_op *count) {
+    haul_type element = operands->tile->view->element;
+    uint32_t lanes = HL_ENGINE_UNIT / haul_type_size(element);
+    hl_op *length = hl_i32(e, hl_element_total(operands->tile->view));
+    hl_emitter ragged = hl_when(e, hl_binary(e, HL_AND, operands->live, hl_binary(e, HL_LT, count, length)));
+    hl_op *begin = hl_binary(&ragged, HL_ADD, hl_binary_int(&ragged, HL_AND, count, -(int64_t)lanes),
+                             hl_binary_int(&ragged, HL_MUL, hl_flat_thread_id(&ragged), lanes));
+    hl_op *loop = hl_emit_for(&ragged, begin, length, (int64_t)lanes * t->threads), *fills[HAUL_MAX_LANES];
+    hl_emitter body = hl_inside(loop, 0);
+    for (uint32_t i = 0; i < lanes; i++) fills[i] = operands->fill ? operands->fill : hl_int(e->k, element, 0);
+    hl_op *value = hl_pack(&body, fills, lanes);
+    hl_emit_store(&body, hl_raw_place(&body, operands->tile, loop), value);
+}
+
+/* The origin along each dimension of the parameter. */
+static void root_origin(hl_op *view, hl_op **origin) {
+    for (; view->code != HL_PARAM; view = view->args[0]) {
+        int64_t dim = view->attr[0], other = view->attr[1];
+        hl_op *at_dim = origin[dim];
+        if (view->code == HL_TRANSPOSE) {
+            origin[dim] = origin[other];
+            origin[other] = at_dim;
+            continue;
+        }
+        for (int64_t d = view->view->rank; d > dim; d--) origin[d] = origin[d - 1];
+        origin[dim] = view->args[1];
+    }
+}
+
+/* An origin that does not fit the engine's 32 bits lies outside the view, and must stay there. */
+static hl_op *coordinate(hl_emitter *e, hl_op *origin, hl_op *step, const struct hl_window_dim *known) {
+    if (origin->type == HAUL_I32 || (known->starts_inside && !known->may_precede))
+        return hl_binary(e, HL_ADD, hl_convert(e, HAUL_I32, origin), step);
+    origin = hl_binary(e, HL_ADD, hl_convert(e, HAUL_I64, origin), hl_convert(e, HAUL_I64, step));
+    if (known->may_precede) origin = hl_binary_int(e, HL_MAX, origin, -FARTHEST);
+    return hl_convert(e, HAUL_I32, hl_binary_int(e, HL_MIN, origin, FARTHEST));
+}
+
+/* The box that begins `down` along the tile's dimension `outermost` and `across` along its rows. */
+static hl_op *box_at(const hl_tiler *t, hl_emitter *e, const hl_tile_copy *copy, const hl_tile_operands *operands,
+                     uint32_t outermost, hl_op *down, int64_t across) {
+    hl_op *place = operands->place, *origin[HAUL_MAX_RANK], *coordinates[HAUL_MAX_RANK];
+    const hl_op *param = place->view->root;
+    uint32_t rank = place->view->rank, leading = rank - operands->tile->view->rank;
+    for (uint32_t d = 0; d < rank; d++) {
+        hl_op *step = hl_binary_int(e, HL_ADD, d == leading + outermost ? down : hl_i32(e, 0), d == rank - 1 ? across : 0);
+        origin[d] = coordinate(e, place->args[1 + d], step, &copy->window.dims[d]);
+    }
+    root_origin(place->args[0], origin);
+    for (uint32_t i = 0; i < param->view->rank; i++)
+        coordinates[i] = hl_convert(e, HAUL_I32, origin[t->unit->signature.maps.items[copy->map].order[i]]);
+    hl_op *box = hl_emit(e, HL_BOX, HAUL_PLACE, param->view->rank, coordinates);
+    hl_view *view = hl_arena_copy(&e->k->arena, param->view, 1, sizeof *view);
+    view->space = HL_SPACE_TENSOR_MAP;
+    box->view = view;
+    box->attr[0] = copy->map;
+    return box;
+}
+
+/* Loads onto `mbarrier`, or stores if it is NULL. Returns the last op. */
+static hl_op *copy_boxes(const hl_tiler *t, hl_emitter *e, const hl_tile_copy *copy, const hl_tile_operands *operands,
+                         hl_op *mbarrier) {
+    const hl_view *tile = operands->tile->view;
+    const struct hl_window_dim *dims = copy->window.dims + (operands->place->view->rank - tile->rank);
+    const int64_t *sides = t->unit->signature.maps.items[copy->map].box.shape;
+    uint32_t outermost = 0, last = tile->rank - 1;
+    while (outermost < last && tile->shape[outermost] == 1) outermost++;
+    bool has_panels = hl_swizzle_of(operands->tile);
+    int64_t width = has_panels ? sides[dims[last].root_dim] : tile->shape[last],
+            panel = hl_element_total(tile) / tile->shape[last] * width;
+    int64_t rows = has_panels && outermost == last ? width : tile->shape[outermost], share = rows / copy->shares;
+    hl_op *yes = hl_int(e->k, HAUL_BOOL, 1), *op = NULL;
+    hl_op *first =
+        copy->shares > 1 ? hl_binary_int(e, HL_MUL, hl_emit(e, HL_CLUSTER_RANK, HAUL_I32, 0, NULL), share) : hl_i32(e, 0);
+    for (int64_t across = 0; across < tile->shape[last]; across += width)
+        for (int64_t row = 0; row < share; row += sides[dims[outermost].root_dim]) {
+            hl_op *down = hl_binary_int(e, HL_ADD, first, row), *box = box_at(t, e, copy, operands, outermost, down, across);
+            hl_op *in_tile =
+                hl_raw_place(e, operands->tile,
+                             hl_binary_int(e, HL_ADD, hl_binary_int(e, HL_MUL, down, panel / rows), across / width * panel));
+            op = mbarrier ? HL_EMIT(e, HL_TENSOR_LOAD, HAUL_VOID, in_tile, box, mbarrier, yes,
+                                    hl_i32(e, copy->shares > 1 ? (1 << copy->shares) - 1 : 0))
+                          : HL_EMIT(e, HL_TENSOR_STORE, HAUL_TOKEN, box, in_tile, yes);
+            op->marks = HL_MARK_PLACED;
+        }
+    return op;
+}
+
+void hl_load_by_engine(hl_tiler *t, hl_emitter *e, hl_tile_copy *const *copies, const hl_tile_operands *operands, uint32_t count,
+                       hl_op *mbarrier, hl_op *chosen) {
+    hl_op **elements = HL_NEW(t->arena, hl_op *, count), *bytes = hl_i32(e, 0);
+    for (uint32_t i = 0; i < count; i++) {
+        const hl_view *tile = operands[i].tile->view;
+        e->loc = copies[i]->op->loc;
+        elements[i] =
+            copies[i]->engine == HAUL_ENGINE_BULK ? bulk_count(e, copies[i], &operands[i]) : hl_i32(e, hl_element_total(tile));
+        bytes = hl_binary(e, HL_ADD, bytes, hl_binary_int(e, HL_MUL, elements[i], haul_type_size(tile->element)));
+        if (copies[i]->engine == HAUL_ENGINE_BULK && hl_may_be_ragged(copies[i])) fill_rest(t, e, &operands[i], elements[i]);
+    }
+    hl_emitter one = hl_when(e, hl_binary(e, HL_AND, chosen, operands->live));
+    HL_EMIT(&one, HL_MBAR_ARRIVE, HAUL_U64, mbarrier, bytes);
+    for (uint32_t i = 0; i < count; i++) {
+        one.loc = copies[i]->op->loc;
+        if (copies[i]->engine == HAUL_ENGINE_TENSOR) copy_boxes(t, &one, copies[i], &operands[i], mbarrier);
+        else
+            HL_EMIT(&one, HL_BULK_LOAD, HAUL_VOID, hl_raw_place(&one, operands[i].tile, hl_i32(e, 0)), operands[i].place,
+                    elements[i], mbarrier, hl_int(e->k, HAUL_BOOL, 1), hl_i32(e, 0))
+                ->marks = HL_MARK_PLACED;
+    }
+}
+
+hl_op *hl_store_by_engine(hl_tiler *t, hl_emitter *e, const hl_tile_copy *copy, const hl_tile_operands *operands) {
+    hl_guard one = hl_open_guard(e, hl_is_first_thread(e));
+    if (copy->engine == HAUL_ENGINE_TENSOR) return hl_close_guard(e, &one, copy_boxes(t, &one.inside, copy, operands, NULL));
+    hl_op *count = bulk_count(&one.inside, copy, operands), *from = hl_raw_place(&one.inside, operands->tile, hl_i32(e, 0));
+    hl_op *store = HL_EMIT(&one.inside, HL_BULK_STORE, HAUL_TOKEN, operands->place, from, count, hl_int(e->k, HAUL_BOOL, 1));
+    store->marks = HL_MARK_PLACED;
+    return hl_close_guard(e, &one, store);
+}

@@ -1,0 +1,161 @@
+/* Everything on accumulators but products: element loops, row reductions, and stores to shared memory. An element is a lane of a
+ * variable, so a loop over elements is unrolled. */
+#include "pass/tile/matrix.h"
+
+static const hl_fragments *fragments_of(const hl_tiler *t, const hl_op *view) {
+    const hl_buffer *buffer = hl_buffer_of(t, view);
+    return buffer ? buffer->fragments : NULL;
+}
+
+static uint32_t count_of(const hl_fragments *f) { return f->down * (f->across ? f->across * f->lanes : hl_rows_of_tile(f)); }
+
+typedef struct element {
+    uint32_t down, across, r;
+} element;
+
+static element element_at(const hl_fragments *f, uint32_t number) {
+    if (!f->across) return (element){number / hl_rows_of_tile(f), 0, number % hl_rows_of_tile(f) * 2};
+    return (element){number / f->lanes / f->across, number / f->lanes % f->across, number % f->lanes};
+}
+
+static uint32_t row_number(const hl_fragments *f, element at) {
+    return at.down * hl_rows_of_tile(f) + (hl_is_nvidia_layout(f) ? at.r / 2 : 0);
+}
+
+static hl_op *get_element(hl_emitter *e, const hl_fragments *f, element at) {
+    if (!f->across) return hl_get(e, f->variables[row_number(f, at)]);
+    return hl_extract(e, hl_get(e, f->variables[at.down * f->across + at.across]), at.r);
+}
+
+static void set_element(hl_emitter *e, const hl_fragments *f, element at, hl_op *value) {
+    hl_op *variable = f->variables[f->across ? at.down * f->across + at.across : row_number(f, at)];
+    if (f->across) {
+        value = HL_EMIT(e, HL_INSERT, variable->type, hl_get(e, variable), value);
+        value->attr[0] = at.r;
+    }
+    hl_set(e, variable, value);
+}
+
+static hl_op *index_of(hl_emitter *e, const hl_fragments *f, element at, int64_t dim) {
+    hl_op *warp = (dim ? hl_warp_column : hl_warp_row)(e, f),
+          *own = hl_binary(e, HL_ADD, warp, (dim ? hl_lane_column : hl_lane_row)(e, f));
+    return hl_binary_int(e, HL_ADD, own, dim ? hl_element_column(f, at.across, at.r) : hl_element_row(f, at.down, at.r));
+}
+
+void hl_settle_sums(hl_emitter *e, const hl_fragments *f) {
+    for (uint32_t i = 0; i < f->down * f->across; i++)
+        hl_set(e, f->variables[i], HL_EMIT(e, HL_SETTLE, f->variables[i]->type, hl_get(e, f->variables[i])));
+}
+
+static void reduce_rows(const hl_tiler *t, hl_emitter *e, const hl_op *op) {
+    const hl_fragments *vector = fragments_of(t, op->args[0]), *matrix = fragments_of(t, op->args[1]);
+    haul_reduction reduction = (haul_reduction)op->attr[0];
+    hl_op **rows = HL_NEW(t->arena, hl_op *, count_of(vector));
+    for (uint32_t number = 0; number < count_of(matrix); number++) {
+        element at = element_at(matrix, number);
+        hl_op **row = &rows[row_number(matrix, at)], *value = hl_convert(e, HAUL_F32, get_element(e, matrix, at));
+        *row = *row ? hl_combine(e, reduction, *row, value) : value;
+    }
+    int64_t nearest = hl_is_nvidia_layout(matrix) ? 1 : HL_MATRIX_SIDE,
+            end = hl_is_nvidia_layout(matrix) ? 4 : t->unit->target->info.warp_size;
+    for (uint32_t i = 0; i < count_of(vector); i++) {
+        for (int64_t mask = nearest; mask < end; mask *= 2)
+            rows[i] = hl_combine(e, reduction, rows[i], hl_from_lane_xor(e, rows[i], mask));
+        hl_set(e, vector->variables[i], hl_convert(e, op->args[0]->view->element, rows[i]));
+    }
+}
+
+/* A lane's neighbouring columns go as one vector. */
+static void store_accumulator(const hl_tiler *t, hl_emitter *e, const hl_op *op) {
+    const hl_fragments *f = fragments_of(t, op->args[1]);
+    const hl_view *tile = op->args[0]->view;
+    uint32_t in_row = f->lanes / hl_rows_of_tile(f),
+             neighbours = f->unit == HL_MATRIX_WMMA_RDNA3 ? f->interleave : in_row * f->interleave;
+    uint32_t run = tile->run_dim == 1 ? (uint32_t)hl_min(neighbours, HL_ENGINE_UNIT / haul_type_size(tile->element)) : 1;
+    hl_op *lanes[HAUL_MAX_LANES];
+    for (uint32_t row = 0; row < f->down * hl_rows_of_tile(f); row++) {
+        element first = {0};
+        for (uint32_t n = 0; n < f->across * in_row; n++) { /* in the order of the columns */
+            uint32_t block = n / (in_row * f->interleave), within = n % (in_row * f->interleave);
+            element at = {row / hl_rows_of_tile(f), block * f->interleave + within % f->interleave,
+                          row % hl_rows_of_tile(f) * in_row + within / f->interleave};
+            if (n % run == 0) first = at;
+            lanes[n % run] = get_element(e, f, at);
+            if ((n + 1) % run) continue;
+            hl_op *value = hl_convert(e, tile->element, hl_pack(e, lanes, run)), *down = index_of(e, f, first, 0);
+            hl_emit_store(e, HL_VIEW(e, HL_AT, 0, op->args[0], down, index_of(e, f, first, 1)), value);
+        }
+    }
+}
+
+/* Several lanes hold each element of a vector, and only the first of them acts on memory. */
+static bool once_for_each_element(hl_cloner *c, hl_emitter *e, const hl_op *op) {
+    hl_space space = op->argc && op->args[0]->view ? op->args[0]->view->space : HL_SPACE_LOCAL;
+    if (!(hl_effects(op) & HL_IS_WRITES) || (space != HL_SPACE_GLOBAL && space != HL_SPACE_SHARED) || op->type == HAUL_TOKEN)
+        return false;
+    hl_op *result = op->type == HAUL_VOID ? NULL : hl_var(e, hl_int(e->k, op->type, 0));
+    hl_emitter first = hl_when(e, hl_binary_int(e, HL_EQ, hl_lane_column(e, c->context), 0));
+    hl_op *copy = hl_clone_op(c, &first, op);
+    if (!result) return true;
+    hl_set(&first, result, copy);
+    c->copies[op->id] = hl_get(e, result);
+    return true;
+}
+
+static void unroll(const hl_tiler *t, hl_op *loop) {
+    const hl_fragments *f = fragments_of(t, loop->args[1]->args[0]);
+    HL_WALK (op, loop->regions)
+        if ((op->code == HL_BREAK || op->code == HL_CONTINUE) && hl_loop_around(op->parent) == loop)
+            HL_WRONG(op, "a loop over an accumulator's elements cannot have one; use an if");
+    hl_emitter e = hl_before(loop);
+    hl_cloner cloner = {HL_NEW(t->arena, hl_op *, e.k->op_count), e.k->op_count, NULL, f->across ? NULL : once_for_each_element,
+                        (void *)f};
+    for (uint32_t number = 0; number < count_of(f) && (!number || !hl_region_jumps(loop->regions)); number++) {
+        cloner.copies[loop->id] = hl_int(e.k, loop->type, number);
+        hl_clone_region(&cloner, &e, loop->regions);
+    }
+    hl_op_remove(loop);
+}
+
+static void unroll_element_loops(const hl_tiler *t, const hl_region *region) {
+    for (hl_op *op = region->first, *next; op; op = next) {
+        next = op->next;
+        for (uint32_t i = 0; i < hl_region_count(op); i++) unroll_element_loops(t, &op->regions[i]);
+        if (op->code == HL_FOR && hl_is_int(op->args[0], 0) && hl_is_int(op->args[2], 1) && op->args[1]->code == HL_ELEMENT_COUNT)
+            unroll(t, op);
+    }
+}
+
+static hl_op *lower_access(void *context, hl_emitter *e, hl_op *op) {
+    const hl_tiler *t = context;
+    if (op->code == HL_REDUCE_ROWS || op->code == HL_STORE_ACCUMULATOR) {
+        (op->code == HL_REDUCE_ROWS ? reduce_rows : store_accumulator)(t, e, op);
+        return NULL;
+    }
+    const hl_fragments *f = op->code == HL_LOAD || op->code == HL_STORE ? fragments_of(t, op->args[0]) : NULL;
+    if (!f) return op;
+    const hl_op *index = op->args[0]->args[1];
+    const hl_fragments *looped = fragments_of(t, index->args[0]);
+    element at = element_at(looped, (uint32_t)index->args[1]->attr[0]);
+    if (op->code == HL_LOAD) return get_element(e, f, at);
+    if (looped->across && !f->across)
+        HL_WRONG(op, "%s is a vector, and a loop over a matrix meets each of its elements many times; use reduce_rows",
+                 hl_describe(op->args[0]));
+    set_element(e, f, at, op->args[1]);
+    return NULL;
+}
+
+static hl_op *lower_index(void *context, hl_emitter *e, hl_op *op) {
+    const hl_tiler *t = context;
+    if (op->code == HL_ACCUMULATOR || (op->code == HL_AT && fragments_of(t, op))) return NULL;
+    if (op->code != HL_ELEMENT_COUNT && op->code != HL_ELEMENT_INDEX) return op;
+    const hl_fragments *f = fragments_of(t, op->args[0]);
+    return op->code == HL_ELEMENT_COUNT ? hl_i32(e, count_of(f))
+                                        : index_of(e, f, element_at(f, (uint32_t)op->args[1]->attr[0]), op->attr[0]);
+}
+
+void hl_lower_accumulators(hl_tiler *t) {
+    unroll_element_loops(t, &t->unit->k->body);
+    hl_rewrite(t->unit->k, lower_access, t);
+    hl_rewrite(t->unit->k, lower_index, t);
+}

@@ -1,0 +1,196 @@
+/* Decides what each pipelined loop prefetches, and proves that doing so changes nothing. */
+#include "pass/tile/pipeline.h"
+
+enum { MAX_THREADS = 1024 };
+
+static const char *line_of(const hl_op *op, const hl_op *from) { return hl_describe_loc(op->kernel, op->loc, from->loc); }
+
+#define REFUSE(op, loop, format, ...) HL_WRONG(op, "the loop at %s cannot be pipelined: " format, line_of(loop, op), __VA_ARGS__)
+
+static void check_load(const hl_pipeline *p, const hl_op *load) {
+    const hl_op *loop = p->loop, *tile = load->args[0];
+    if (load->parent != loop->regions)
+        REFUSE(load, loop, "this load is inside the %s at %s, so it does not replace %s exactly once a trip",
+               hl_op_name(load->parent->owner), line_of(load->parent->owner, load), hl_describe(tile));
+    if (tile->code != HL_SHARED)
+        REFUSE(load, loop, "this load fills only a view of %s, and the rest must outlive it; load a whole array",
+               hl_describe(tile));
+    if (tile->view->rank == HAUL_MAX_RANK)
+        REFUSE(load, loop, "%s has rank %d, and its ring would need one more", hl_describe(tile), HAUL_MAX_RANK);
+    for (const hl_op *earlier = load->prev; earlier; earlier = earlier->prev)
+        if (hl_is_tile_load(earlier) && earlier->args[0] == tile)
+            REFUSE(load, loop, "the load at %s also fills %s; give each its own array", line_of(earlier, load),
+                   hl_describe(tile));
+    for (uint32_t i = 1; i < (load->code == HL_GATHER_TILE ? 3U : 2U); i++) {
+        const hl_op *writer = hl_writer_of(loop->regions, load->args[i]);
+        if (writer)
+            REFUSE(load, loop, "the %s at %s may write %s, which a later trip of this load reads", hl_op_name(writer),
+                   line_of(writer, load), hl_describe(load->args[i]));
+    }
+}
+
+/* Copies for later trips are already issued when a trip begins, so every trip must run, and reach every load. */
+static bool check_jumps(const hl_pipeline *p) {
+    const hl_op *skip = NULL;
+    HL_WALK (op, p->loop->regions) {
+        bool is_ours = hl_loop_around(op->parent) == p->loop;
+        if (op->code == HL_RETURN || (op->code == HL_BREAK && is_ours))
+            REFUSE(op, p->loop,
+                   "this %s leaves it while the next trips' tiles are being fetched; compute the loop's end beforehand",
+                   hl_op_name(op));
+        if (op->code == HL_CONTINUE && is_ours && !skip) skip = op;
+        if (skip && hl_is_tile_load(op)) REFUSE(skip, p->loop, "this continue skips the load at %s", line_of(op, skip));
+    }
+    return skip != NULL;
+}
+
+static bool touches(const hl_op *statement, const hl_op *array) {
+    for (const hl_op *op = statement; op && op != statement->next; op = hl_walk_next(op, statement->parent))
+        for (uint32_t i = 0; !hl_is_pure(op) && i < op->argc; i++)
+            if (op->args[i]->view && op->args[i]->view->root == array) return true;
+    return false;
+}
+
+/* A load takes effect at its group's first, so it cannot join a group if its array is used in between. */
+static bool can_join(const hl_group *group, const hl_op *load, bool separate_waits) {
+    for (const hl_op *between = group->copies.items[0]->op->next; between != load; between = between->next) {
+        if (touches(between, load->args[0])) return false;
+        if (separate_waits && !hl_is_tile_load(between) && hl_effects(between) & HL_IS_KEPT) return false;
+    }
+    return true;
+}
+
+static void add_load(hl_tiler *t, hl_pipeline *p, hl_op *load, bool separate_waits, bool has_continue) {
+    hl_group *group = p->groups.count ? p->groups.items[p->groups.count - 1] : NULL;
+    if (!group || !can_join(group, load, separate_waits)) {
+        group = HL_NEW(t->arena, hl_group, 1);
+        *group = (hl_group){.pipeline = p, .wanted = HL_NEW(t->arena, bool, t->known_ops), .releasers = 1};
+        HL_PUSH(t->arena, p->groups, group);
+    }
+    HL_PUSH(t->arena, group->copies, t->copy_of[load->id]);
+    const char *reason;
+    const hl_op *culprit = hl_slice(t, p->loop->regions, load, group->wanted, &reason);
+    if (culprit)
+        REFUSE(load, p->loop, "this load depends on the %s at %s, which cannot run trips early: %s", hl_op_name(culprit),
+               line_of(culprit, load), reason);
+    for (const hl_op *op = load; has_continue && op; op = hl_walk_next(op, p->loop->regions))
+        if (op->code == HL_SET && group->wanted[op->id])
+            REFUSE(load, p->loop, "this load depends on the assignment at %s, which a continue may skip", line_of(op, load));
+    hl_buffer *buffer = hl_buffer_of(t, load->args[0]);
+    buffer->slots = (uint32_t)hl_max(buffer->slots, p->stages);
+    buffer->rings_turning++;
+}
+
+static hl_pipeline *plan_loop(hl_tiler *t, hl_op *marker) {
+    hl_pipeline *p = HL_NEW(t->arena, hl_pipeline, 1);
+    *p = (hl_pipeline){.loop = marker->parent->owner, .stages = (uint32_t)marker->attr[0]};
+    bool uses_sums = false, has_loads = false;
+    HL_WALK (op, p->loop->regions) {
+        has_loads |= hl_is_tile_load(op);
+        p->has_wgmma |= op->code == HL_MMA && t->uses_wgmma;
+        for (uint32_t i = op->code == HL_MMA; i < op->argc; i++)
+            uses_sums |= op->args[i]->view && op->args[i]->view->space == HL_SPACE_ACCUMULATOR;
+    }
+    if (!has_loads)
+        hl_note(t->unit, marker->loc, (haul_note){.kind = HAUL_NOTE_REMARK},
+                "this loop loads no tile, so it has nothing to pipeline");
+    if (p->stages == 1 || !has_loads) return p;
+    bool has_continue = check_jumps(p);
+    HL_WALK (op, p->loop->regions) {
+        if (!hl_is_tile_load(op)) continue;
+        check_load(p, op);
+        add_load(t, p, op, marker->attr[1] & HAUL_PIPELINE_SEPARATE_WAITS, has_continue);
+    }
+    p->frees_late = p->has_wgmma && !uses_sums && !has_continue;
+    p->is_specialized = marker->attr[1] & HAUL_PIPELINE_SPECIALIZE && hl_target_has(t->unit->target, HL_HAS_BULK);
+    return p;
+}
+
+#define EACH_LOAD(copy, p)                                              \
+    for (uint32_t g_ = 0; g_ < (p)->groups.count; g_++)                 \
+        for (hl_tile_copy **copy = (p)->groups.items[g_]->copies.items; \
+             copy < (p)->groups.items[g_]->copies.items + (p)->groups.items[g_]->copies.count; copy++)
+
+/* The producer runs everything that leads to the loads, with every return that can come before one. */
+static const char *slice_for_producer(hl_tiler *t, const hl_pipeline *p, bool *wanted) {
+    const hl_region *body = &t->unit->k->body;
+    const hl_op *outermost = p->loop, *culprit = NULL;
+    const char *reason = NULL;
+    while (outermost->parent->owner) outermost = outermost->parent->owner;
+    EACH_LOAD (copy, p) {
+        hl_op *load = (*copy)->op;
+        if (hl_writer_of(body, load->args[1]))
+            return hl_arena_format(t->arena, "the kernel writes %s", hl_describe(load->args[1]));
+        if (hl_buffer_of(t, load->args[0])->rings_turning > 1)
+            return hl_arena_format(t->arena, "another loop also pipelines %s", hl_describe(load->args[0]));
+        if (!culprit) culprit = hl_slice(t, body, load, wanted, &reason);
+    }
+    for (hl_op *op = body->first; op && op != outermost->next && !culprit; op = hl_walk_next(op, body))
+        if (op->code == HL_RETURN) culprit = hl_slice(t, body, op, wanted, &reason);
+    return culprit ? hl_arena_format(t->arena, "a producer would have to run the %s at %s, but %s", hl_op_name(culprit),
+                                     line_of(culprit, p->loop), reason)
+                   : NULL;
+}
+
+static const char *against_specializing(hl_tiler *t, const hl_pipeline *p) {
+    const haul_kernel *k = t->unit->k;
+    if (k->block[0] != t->threads || t->threads % t->unit->target->info.warp_size || t->threads > MAX_THREADS - HL_WARPGROUP)
+        return "the block must be one row of whole warps, with room for more";
+    HL_WALK (op, &k->body)
+        if (op->code == HL_CLUSTER_ARRIVE || op->code == HL_CLUSTER_WAIT || op->code == HL_SET_REGISTERS ||
+            ((op->code == HL_NAMED_BARRIER || op->code == HL_NAMED_ARRIVE) && op->attr[0] == HL_CONSUMERS_BARRIER))
+            return hl_arena_format(t->arena, "the producer would interfere with the %s at %s", hl_op_name(op),
+                                   line_of(op, p->loop));
+    const char *reason = slice_for_producer(t, p, HL_NEW(t->arena, bool, t->known_ops));
+    if (reason) return reason;
+    EACH_LOAD (copy, p) {
+        reason = hl_against_producer(t, *copy);
+        if (reason)
+            return hl_arena_format(t->arena, "the load at %s cannot use the tensor engine: %s", line_of((*copy)->op, p->loop),
+                                   reason);
+    }
+    return NULL;
+}
+
+static void decide_specialization(hl_tiler *t, hl_pipeline *p, bool **slice) {
+    const char *reason = against_specializing(t, p);
+    p->is_specialized = !reason;
+    if (reason) {
+        hl_note(t->unit, p->loop->loc, (haul_note){.kind = HAUL_NOTE_REMARK, .slow = 1},
+                "this loop is pipelined without a producer warp: %s", reason);
+        return;
+    }
+    if (!*slice) *slice = HL_NEW(t->arena, bool, t->known_ops);
+    slice_for_producer(t, p, *slice);
+    const uint32_t *cluster = t->unit->k->cluster;
+    EACH_LOAD (copy, p) {
+        (*copy)->may_specialize = true;
+        if ((*copy)->op->attr[1] & HAUL_TILE_SAME_IN_CLUSTER && cluster[0])
+            (*copy)->shares = cluster[0] * cluster[1] * cluster[2];
+    }
+}
+
+hl_pipelines hl_plan_pipelines(hl_tiler *t, bool **out_producer_slice) {
+    hl_pipelines pipelines = {0};
+    HL_WALK (op, &t->unit->k->body)
+        if (op->code == HL_PIPELINE) {
+            hl_pipeline *p = plan_loop(t, op);
+            HL_PUSH(t->arena, pipelines, p);
+        }
+    *out_producer_slice = NULL;
+    for (uint32_t i = 0; i < pipelines.count; i++)
+        if (pipelines.items[i]->is_specialized) decide_specialization(t, pipelines.items[i], out_producer_slice);
+    HL_WALK (op, &t->unit->k->body)
+        if (op->id < t->known_ops && t->copy_of[op->id]) hl_choose_engine(t, t->copy_of[op->id]);
+    for (uint32_t i = 0; i < pipelines.count; i++) {
+        hl_pipeline *p = pipelines.items[i];
+        EACH_LOAD (copy, p) {
+            hl_group *group = p->groups.items[g_];
+            group->engines |= (*copy)->engine;
+            group->releasers = (uint32_t)hl_max(group->releasers, (*copy)->shares);
+            t->multicasts |= (*copy)->shares > 1;
+            p->frees_late &= (*copy)->engine == HAUL_ENGINE_TENSOR;
+        }
+    }
+    return pipelines;
+}

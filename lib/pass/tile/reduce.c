@@ -1,0 +1,63 @@
+/* Warp and block reductions. A block's goes through a small shared array, whose barriers come from synchronize.c. */
+#include "haul/sync.h"
+#include "pass/tile/tile.h"
+
+hl_op *hl_combine(hl_emitter *e, haul_reduction op, hl_op *x, hl_op *y) {
+    static const hl_opcode codes[] = {[HAUL_REDUCE_ADD] = HL_ADD, [HAUL_REDUCE_MIN] = HL_MIN, [HAUL_REDUCE_MAX] = HL_MAX,
+                                      [HAUL_REDUCE_AND] = HL_AND, [HAUL_REDUCE_OR] = HL_OR,   [HAUL_REDUCE_XOR] = HL_XOR};
+    return hl_binary(e, codes[op], x, y);
+}
+
+hl_op *hl_from_lane_xor(hl_emitter *e, hl_op *value, int64_t mask) {
+    hl_op *shuffle = HL_EMIT(e, HL_SHUFFLE, value->type, value, hl_i32(e, mask));
+    shuffle->attr[0] = HAUL_SHUFFLE_XOR;
+    return shuffle;
+}
+
+/* In a whole warp each pair of lanes combines the same two numbers, so all end alike. In a last warp that is short only lane 0
+ * does. */
+static hl_op *across_warp(const hl_tiler *t, hl_emitter *e, haul_reduction op, hl_op *value, bool to_every_lane) {
+    int64_t lanes = t->unit->target->info.warp_size;
+    bool all_exist = t->threads % lanes == 0 || hl_is_power_of_two(t->threads);
+    for (int64_t mask = lanes / 2; mask; mask /= 2) {
+        if (mask >= t->threads) continue;
+        hl_op *combined = hl_combine(e, op, value, hl_from_lane_xor(e, value, mask));
+        value = all_exist
+                    ? combined
+                    : hl_select(e, hl_binary_int(e, HL_LT, hl_binary_int(e, HL_XOR, hl_flat_thread_id(e), mask), t->threads),
+                                combined, value);
+    }
+    return all_exist || !to_every_lane ? value : HL_EMIT(e, HL_BROADCAST, value->type, value);
+}
+
+static hl_op *across_block(hl_tiler *t, hl_emitter *e, const hl_op *op) {
+    haul_reduction reduction = (haul_reduction)op->attr[0];
+    int64_t lanes = hl_lanes(op->type),
+            warps = hl_round_up(t->threads, t->unit->target->info.warp_size) / t->unit->target->info.warp_size;
+    hl_op *value = across_warp(t, e, reduction, op->args[0], warps == 1), *results[HAUL_MAX_LANES];
+    if (warps == 1) return value;
+    hl_op *partials = hl_add_array(t, "block_reduce", op->loc, hl_scalar(op->type), 2, (int64_t[]){lanes, warps});
+    HL_PUSH(t->arena, t->partials, partials);
+    hl_emitter first = hl_when(e, hl_binary_int(e, HL_EQ, hl_emit(e, HL_LANE_ID, HAUL_I32, 0, NULL), 0));
+    hl_op *warp = hl_emit(&first, HL_WARP_ID, HAUL_I32, 0, NULL);
+    for (uint32_t lane = 0; lane < lanes; lane++) {
+        hl_op *part = hl_extract(&first, value, lane);
+        hl_emit_store(&first, HL_VIEW(&first, HL_AT, 0, partials, hl_i32(e, lane), warp), part);
+    }
+    for (uint32_t lane = 0; lane < lanes; lane++)
+        for (int64_t begin = 0; begin < warps; begin += HAUL_MAX_LANES) {
+            uint32_t count = (uint32_t)hl_min(warps - begin, HAUL_MAX_LANES);
+            hl_op *parts = hl_emit_load(e, HL_VIEW(e, HL_AT, 0, partials, hl_i32(e, lane), hl_i32(e, begin)), count);
+            for (uint32_t i = 0; i < count; i++)
+                results[lane] =
+                    begin + i ? hl_combine(e, reduction, results[lane], hl_extract(e, parts, i)) : hl_extract(e, parts, 0);
+        }
+    return hl_pack(e, results, (uint32_t)lanes);
+}
+
+static hl_op *visit(void *context, hl_emitter *e, hl_op *op) {
+    if (op->code == HL_WARP_REDUCE) return across_warp(context, e, (haul_reduction)op->attr[0], op->args[0], true);
+    return op->code == HL_BLOCK_REDUCE ? across_block(context, e, op) : op;
+}
+
+void hl_lower_reductions(hl_tiler *t) { hl_rewrite(t->unit->k, visit, t); }

@@ -1,0 +1,147 @@
+/* Follows a tile copy's global view back to its root, for what is certain of its alignment, contiguity and edges. Only what the
+ * user stated counts: a tile copy adds nothing to what a launch requires of a view's strides. */
+#include "pass/tile/tile.h"
+
+enum { MOST_ZEROS = 10 };
+
+typedef struct axis {
+    int64_t stride_zeros, extent_zeros, extent; /* the stride in bytes; the extent may be HAUL_DYNAMIC */
+    bool is_contiguous;
+    uint32_t root_dim;
+    /* What the extent is: this value, or for a parameter, its dimension `root_dim`. NULL if it has no name. */
+    const hl_op *extent_value;
+} axis;
+
+typedef struct strided {
+    int64_t zeros; /* of the first element's address */
+    axis axes[HAUL_MAX_RANK];
+    const char *unmappable;
+} strided;
+
+static int64_t zeros_of(hl_tiler *t, const hl_op *value) { return hl_fact_of(&t->facts, value).zeros; }
+static int64_t size_zeros(const hl_op *view) { return hl_trailing_zeros(haul_type_size(view->view->element)); }
+
+static const hl_op *unwidened(const hl_op *value) {
+    while (value->code == HL_ASSUME_MULTIPLE ||
+           (value->code == HL_CONVERT && value->type == HAUL_I64 && hl_is_integer(value->args[0]->type)))
+        value = value->args[0];
+    return value;
+}
+
+static strided describe(hl_tiler *t, const hl_op *view);
+
+static void set_extent(hl_tiler *t, axis *a, const hl_op *extent) {
+    a->extent_zeros = zeros_of(t, extent);
+    a->extent = hl_is_const(extent) ? extent->attr[0] : HAUL_DYNAMIC;
+    a->extent_value = unwidened(extent);
+    if (a->extent_value->code != HL_DIM || a->extent_value->args[0]->view->space != HL_SPACE_GLOBAL) return;
+    axis same = describe(t, a->extent_value->args[0]).axes[a->extent_value->attr[0]];
+    a->extent_zeros = hl_max(a->extent_zeros, same.extent_zeros);
+    if (!same.extent_value) return;
+    a->extent_value = same.extent_value;
+    a->root_dim = same.root_dim;
+}
+
+static strided describe_param(const hl_op *view) {
+    const hl_param *param = view->param;
+    strided s = {.zeros = hl_trailing_zeros(param->align)};
+    for (uint32_t d = 0; d < param->info.rank; d++) {
+        int64_t stride = param->info.strides[d], extent = param->info.shape[d];
+        s.axes[d] =
+            (axis){hl_trailing_zeros((uint64_t)(stride == HAUL_DYNAMIC ? param->stride_multiple[d] : stride)) + size_zeros(view),
+                   hl_trailing_zeros((uint64_t)(extent == HAUL_DYNAMIC ? param->dim_multiple[d] : extent)),
+                   extent,
+                   stride == 1,
+                   d,
+                   view};
+    }
+    return s;
+}
+
+/* For view_at and reshape, whose operands are a source, the shape, and perhaps the strides. */
+static void describe_shape(hl_tiler *t, const hl_op *view, strided *s) {
+    uint32_t rank = view->view->rank;
+    int64_t zeros = size_zeros(view);
+    for (uint32_t d = rank; d-- > 0; zeros += s->axes[d].extent_zeros) {
+        s->axes[d] =
+            (axis){.stride_zeros = view->argc > 1 + rank ? zeros_of(t, view->args[1 + rank + d]) + size_zeros(view) : zeros,
+                   .is_contiguous = (int32_t)d == view->view->run_dim};
+        set_extent(t, &s->axes[d], view->args[1 + d]);
+    }
+}
+
+static strided describe(hl_tiler *t, const hl_op *view) {
+    if (view->code == HL_PARAM) return describe_param(view);
+    strided s = view->code == HL_VIEW_AT ? (strided){.zeros = zeros_of(t, view->args[0])} : describe(t, view->args[0]);
+    axis *a = &s.axes[view->code == HL_SLICE || view->code == HL_FIX || view->code == HL_TRANSPOSE ? view->attr[0] : 0],
+         first = *a;
+    if (view->code == HL_SLICE || view->code == HL_FIX) s.zeros = hl_min(s.zeros, zeros_of(t, view->args[1]) + a->stride_zeros);
+    switch (view->code) {
+    case HL_FIX:
+        for (; a < s.axes + view->view->rank; a++) *a = a[1];
+        break;
+    case HL_TRANSPOSE:
+        *a = s.axes[view->attr[1]];
+        s.axes[view->attr[1]] = first;
+        break;
+    case HL_SLICE:
+        set_extent(t, a, view->args[2]);
+        s.unmappable = "the view is a slice, and a tensor map clips only at its parameter's edges";
+        break;
+    case HL_REINTERPRET:
+        if (size_zeros(view) != size_zeros(view->args[0])) {
+            a = &s.axes[view->view->run_dim];
+            *a = (axis){size_zeros(view),
+                        hl_max(a->extent_zeros + size_zeros(view->args[0]) - size_zeros(view), 0),
+                        view->view->shape[view->view->run_dim],
+                        true,
+                        0,
+                        NULL};
+        }
+        s.unmappable = "the view is reinterpreted";
+        break;
+    default:
+        describe_shape(t, view, &s);
+        s.unmappable =
+            view->code == HL_VIEW_AT ? "the view is made in the kernel, and a tensor map at launch" : "the view is reshaped";
+    }
+    s.zeros = hl_max(s.zeros, size_zeros(view));
+    return s;
+}
+
+/* The counter of a loop that runs up to this very extent. */
+static bool counts_to_extent(hl_tiler *t, const hl_op *origin, const axis *a) {
+    origin = unwidened(origin);
+    if (origin->code != HL_FOR || !a->extent_value || (hl_is_const(origin->args[2]) && origin->args[2]->attr[0] < 0))
+        return false;
+    axis end = {0};
+    set_extent(t, &end, origin->args[1]);
+    return end.extent_value == a->extent_value && (!end.extent_value->view || end.root_dim == a->root_dim);
+}
+
+hl_window hl_window_of(hl_tiler *t, const hl_op *place, const hl_view *tile) {
+    strided s = describe(t, place->args[0]);
+    hl_window w = {.unmappable = s.unmappable};
+    uint32_t leading = place->view->rank - tile->rank;
+    for (uint32_t d = 0; d < place->view->rank; d++) {
+        const axis *a = &s.axes[d];
+        const hl_op *origin = place->args[1 + d];
+        hl_fact fact = hl_fact_of(&t->facts, origin);
+        int64_t length = d < leading ? 1 : tile->shape[d - leading], edge_zeros = hl_min(hl_min(fact.zeros, a->extent_zeros), 30);
+        bool is_static = a->extent != HAUL_DYNAMIC && (fact.lowest >= 0 || hl_is_signed(origin->type));
+        bool starts_inside = (is_static && fact.highest < a->extent) || counts_to_extent(t, origin, a);
+        w.dims[d] = (struct hl_window_dim){
+            .stride_alignment = 1U << hl_min(a->stride_zeros, MOST_ZEROS),
+            .is_contiguous = a->is_contiguous,
+            .edge_zeros = (uint32_t)edge_zeros,
+            .may_precede = fact.lowest < 0,
+            .starts_inside = starts_inside,
+            .ends_inside =
+                (is_static && fact.highest <= a->extent - length) || (starts_inside && length <= INT64_C(1) << edge_zeros),
+            .root_dim = a->root_dim,
+        };
+        s.zeros = hl_min(s.zeros, fact.zeros + a->stride_zeros);
+    }
+    w.alignment = 1U << hl_min(s.zeros, MOST_ZEROS);
+    return w;
+}
