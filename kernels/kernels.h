@@ -54,7 +54,7 @@ struct ref_kernel {
     double (*tolerance)(const ref_problem *problem);
 };
 
-extern const ref_kernel ref_stream, ref_bulk_stream, ref_gemm;
+extern const ref_kernel ref_stream, ref_bulk_stream, ref_transpose, ref_rmsnorm, ref_softmax, ref_stencil, ref_gemm;
 
 /* registry.c */
 

@@ -8,7 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const ref_kernel *const kernels[] = {&ref_stream, &ref_bulk_stream, &ref_gemm};
+static const ref_kernel *const kernels[] = {&ref_stream,  &ref_bulk_stream, &ref_transpose, &ref_rmsnorm,
+                                            &ref_softmax, &ref_stencil,     &ref_gemm};
 
 uint32_t ref_kernel_count(void) { return sizeof kernels / sizeof kernels[0]; }
 const ref_kernel *ref_kernel_at(uint32_t index) { return index < ref_kernel_count() ? kernels[index] : NULL; }

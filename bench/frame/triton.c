@@ -42,7 +42,8 @@ bool triton_open(void) {
     return true;
 }
 
-blob triton_compile(const ref_problem *problem, const char *target, const char *further, double *out_seconds) {
+/* Returns the seconds of the answer, and stores how many bytes follow it. */
+static double ask(const ref_problem *problem, const char *target, const char *further, size_t *out_bytes) {
     int requests = fileno(replies);
     dprintf(requests, "%s %s dtype=%s", problem->kernel->name, target, haul_type_name(problem->dtype));
     for (int i = 0; problem->kernel->settings[i].name; i++)
@@ -50,11 +51,23 @@ blob triton_compile(const ref_problem *problem, const char *target, const char *
     dprintf(requests, " %s\n", further);
 
     char heading[128], *rest = NULL;
-    if (!fgets(heading, sizeof heading, replies)) bench_fail("Triton did not compile %s for %s", problem->kernel->name, target);
+    if (!fgets(heading, sizeof heading, replies)) bench_fail("Triton gave no answer on %s for %s", problem->kernel->name, target);
     double seconds = strtod(heading, &rest);
-    blob code = {.size = strtoul(rest, NULL, 10)};
+    if (rest == heading) bench_fail("Triton said: %s", heading);
+    *out_bytes = strtoul(rest, NULL, 10);
+    return seconds;
+}
+
+blob triton_compile(const ref_problem *problem, const char *target, const char *further, double *out_seconds) {
+    blob code = {0};
+    double seconds = ask(problem, target, further, &code.size);
     code.data = calloc(code.size + 1, 1);
-    if (!code.data || !code.size || fread(code.data, 1, code.size, replies) != code.size) bench_fail("Triton said: %s", heading);
+    if (!code.data || !code.size || fread(code.data, 1, code.size, replies) != code.size) bench_fail("Triton sent no code");
     if (out_seconds) *out_seconds = seconds;
     return code;
+}
+
+double triton_device_time(const ref_problem *problem) {
+    size_t bytes = 0;
+    return ask(problem, "device", "", &bytes);
 }

@@ -1,14 +1,19 @@
-"""The reference kernels in Triton, compiled on request with no GPU.
+"""The reference kernels in Triton, compiled on request with no GPU, or timed on one.
 
 The first line of output is Triton's version. Then each line of input, "KERNEL TARGET name=value...", is answered by a line with the
 CPU seconds and the bytes of the PTX or AMD assembly, and then by those bytes.
+
+With "device" for the target, the kernel runs on the first GPU, which needs PyTorch. The answer is the seconds that one launch takes
+there, or -1 if PyTorch has no GPU, and no bytes.
 """
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -93,6 +98,41 @@ def softmax(x: tl.tensor, y: tl.tensor, rows: tl.tensor, COLS: tl.constexpr, TIL
         tl.store(y + row * COLS + columns, (powers / tl.sum(powers)).to(y.dtype.element_ty))
 
 
+@triton.jit
+def rmsnorm(
+    x: tl.tensor, w: tl.tensor, y: tl.tensor, rows: tl.tensor, COLS: tl.constexpr, TILES: tl.constexpr, STAGES: tl.constexpr
+) -> None:
+    first = tl.program_id(0) * TILES
+    columns = tl.arange(0, COLS)
+    weights = tl.load(w + columns).to(tl.float32)
+    for row in tl.range(first, tl.minimum(first + TILES, rows), num_stages=STAGES):
+        values = tl.load(x + row * COLS + columns).to(tl.float32)
+        scale = tl.rsqrt(tl.sum(values * values) / COLS + 1e-6)
+        tl.store(y + row * COLS + columns, (values * scale * weights).to(y.dtype.element_ty))
+
+
+@triton.jit
+def transpose(x: tl.tensor, y: tl.tensor, rows: tl.tensor, cols: tl.tensor, HEIGHT: tl.constexpr, WIDTH: tl.constexpr) -> None:
+    i = tl.program_id(1) * HEIGHT + tl.arange(0, HEIGHT)[:, None]
+    j = tl.program_id(0) * WIDTH + tl.arange(0, WIDTH)[None, :]
+    inside = (i < rows) & (j < cols)
+    tl.store(y + j * rows + i, tl.load(x + i * cols + j, inside), inside)
+
+
+@triton.jit
+def cells(x: tl.tensor, i: tl.tensor, j: tl.tensor, rows: tl.tensor, cols: tl.tensor) -> tl.tensor:
+    return tl.load(x + i * cols + j, (i >= 0) & (i < rows) & (j >= 0) & (j < cols), 0.0).to(tl.float32)
+
+
+@triton.jit
+def stencil(x: tl.tensor, y: tl.tensor, rows: tl.tensor, cols: tl.tensor, HEIGHT: tl.constexpr, WIDTH: tl.constexpr) -> None:
+    i = tl.program_id(1) * HEIGHT + tl.arange(0, HEIGHT)[:, None]
+    j = tl.program_id(0) * WIDTH + tl.arange(0, WIDTH)[None, :]
+    total = cells(x, i - 1, j, rows, cols) + cells(x, i + 1, j, rows, cols) + cells(x, i, j, rows, cols)
+    total += cells(x, i, j - 1, rows, cols) + cells(x, i, j + 1, rows, cols)
+    tl.store(y + i * cols + j, (total * 0.2).to(y.dtype.element_ty), (i < rows) & (j < cols))
+
+
 @dataclass
 class Request:
     kernel: str
@@ -162,9 +202,60 @@ def compile_to_assembly(request: Request) -> str:
     return str(module)
 
 
+def launches_of(kernel: str, x: Any, w: Any, y: Any, rows: int, cols: int) -> list[Callable[[], object]]:
+    """The configurations that Triton's version may choose from."""
+    if kernel in ("softmax", "rmsnorm"):
+        function, arrays = (softmax, (x, y)) if kernel == "softmax" else (rmsnorm, (x, w, y))
+        return [
+            functools.partial(function[(triton.cdiv(rows, tiles),)], *arrays, rows, cols, tiles, stages, num_warps=warps)
+            for tiles, stages in ((1, 1), (8, 3))
+            for warps in (4, 8, 16)
+        ]
+    function = transpose if kernel == "transpose" else stencil
+    return [
+        functools.partial(function[(triton.cdiv(cols, width), triton.cdiv(rows, height))], x, y, rows, cols, height, width)
+        for height, width in ((4, 256), (16, 128), (32, 32), (64, 64))
+    ]
+
+
+def seconds_of(launch: Callable[[], object]) -> float:
+    """As bench_device_time measures it."""
+    import torch
+
+    repeats = 4
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    launch()
+    start.record()
+    for _ in range(repeats):
+        launch()
+    end.record()
+    end.synchronize()
+    return float(1e-3 * start.elapsed_time(end) / repeats)
+
+
+@functools.lru_cache(maxsize=1)
+def fastest_launch(line: str) -> Callable[[], object] | None:
+    try:
+        import torch
+    except ImportError:
+        return None
+    if not torch.cuda.is_available():
+        return None
+    kernel, _, *rest = line.split()
+    values = dict(setting.split("=") for setting in rest)
+    dtype = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}[values["dtype"]]
+    rows, cols = int(values["rows"]), int(values["cols"])
+    x, w, y = (torch.rand(count, dtype=dtype, device="cuda") for count in (rows * cols, cols, rows * cols))
+    return min(launches_of(kernel, x, w, y, rows, cols), key=seconds_of)
+
+
 def main() -> None:
     print(triton.__version__, flush=True)
     for line in sys.stdin:
+        if line.split()[1] == "device":
+            launch = fastest_launch(line)
+            print(seconds_of(launch) if launch else -1, 0, flush=True)
+            continue
         request = Request.parse(line)
         start = time.process_time()
         assembly = compile_to_assembly(request).encode()

@@ -191,7 +191,7 @@ static hl_op *visit(void *context, hl_emitter *e, hl_op *op) {
 static hl_op *replace_commit(void *context, hl_emitter *e, hl_op *op) {
     const inferrer *in = context;
     hl_queue queue = hl_queue_of(op);
-    if (op->code != HL_COMMIT && op->code != HL_COMMIT_STORES) return op;
+    if (op->code != HL_COMMIT && op->code != HL_COMMIT_STORES && op->code != HL_COMMIT_PRODUCTS) return op;
     if (in->flows[queue]) hl_emit_attr(e, HL_COMMIT_GROUP, HAUL_VOID, queue);
     return hl_token_none(e->k);
 }

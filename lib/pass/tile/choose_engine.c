@@ -53,7 +53,7 @@ static const char *against_bulk(const chooser *c) {
     if (reason) return reason;
     if (hl_element_total(c->tile->view) != c->tile->view->shape[c->rank - 1] || hl_swizzle_of(c->tile))
         return "the tile is not one plain row";
-    if (c->dims[c->rank - 1].may_precede) return "the origin may be negative";
+    if (c->dims[c->rank - 1].may_straddle_start) return "the origin may be negative";
     if (!edge_is_aligned(c)) return "the view's extent is not stated to be a multiple of 16 bytes";
     return c->copy->may_specialize && hl_may_be_ragged(c->copy) ? "a producer warp cannot fill its end" : NULL;
 }
@@ -109,7 +109,7 @@ static const char *against_tensor(chooser *c) {
         return "the origin is not known to be a multiple of 16 bytes";
     if (!fills_with_zero(c->op)) return "it fills only with zeros";
     for (uint32_t d = 0; !c->copy->loads && d < c->place->view->rank; d++)
-        if (c->copy->window.dims[d].may_precede) return "the origin of a store may be negative";
+        if (c->copy->window.dims[d].may_straddle_start) return "the origin of a store may be negative";
     uint32_t inner = c->dims[c->rank - 1].root_dim;
     int64_t extent = param->info.shape[inner] == HAUL_DYNAMIC ? param->dim_multiple[inner] : param->info.shape[inner];
     if (!c->copy->loads && extent * c->size % HL_ENGINE_UNIT)

@@ -17,6 +17,7 @@ static hl_op *bulk_count(hl_emitter *e, const hl_tile_copy *copy, const hl_tile_
     hl_op *count = copy->window.dims[last].ends_inside
                        ? hl_i32(e, length)
                        : hl_reach(e, place->args[0], last, hl_convert(e, HAUL_I64, place->args[1 + last]), length);
+    if (copy->window.dims[last].may_precede) count = hl_select(e, hl_binary_int(e, HL_GE, place->args[1 + last], 0), count, zero);
     for (uint32_t d = 0; d < last; d++) {
         if (copy->window.dims[d].ends_inside && !copy->window.dims[d].may_precede) continue;
         hl_op *index = hl_convert(e, HAUL_U64, place->args[1 + d]);
@@ -137,7 +138,12 @@ void hl_load_by_engine(hl_tiler *t, hl_emitter *e, hl_tile_copy *const *copies, 
 }
 
 hl_op *hl_store_by_engine(hl_tiler *t, hl_emitter *e, const hl_tile_copy *copy, const hl_tile_operands *operands) {
-    hl_guard one = hl_open_guard(e, hl_is_first_thread(e));
+    hl_op *stores = hl_is_first_thread(e);
+    /* The engine refuses a negative origin, and such a tile lies wholly outside. */
+    for (uint32_t d = 0; copy->engine == HAUL_ENGINE_TENSOR && d < operands->place->view->rank; d++)
+        if (copy->window.dims[d].may_precede)
+            stores = hl_binary(e, HL_AND, stores, hl_binary_int(e, HL_GE, operands->place->args[1 + d], 0));
+    hl_guard one = hl_open_guard(e, stores);
     if (copy->engine == HAUL_ENGINE_TENSOR) return hl_close_guard(e, &one, copy_boxes(t, &one.inside, copy, operands, NULL));
     hl_op *count = bulk_count(&one.inside, copy, operands), *from = hl_raw_place(&one.inside, operands->tile, hl_i32(e, 0));
     hl_op *store = HL_EMIT(&one.inside, HL_BULK_STORE, HAUL_TOKEN, operands->place, from, count, hl_int(e->k, HAUL_BOOL, 1));

@@ -51,8 +51,8 @@ typedef struct hl_product {
 
 /* NVIDIA's fragment of the left operand, for one row of tiles and 16 of the depth. */
 hl_op *hl_held_fragment(hl_emitter *e, const hl_product *p, uint32_t down, int64_t step);
-void hl_multiply_nvidia(hl_emitter *e, const hl_product *p);
-void hl_multiply_amd(hl_emitter *e, const hl_product *p);
+void hl_multiply_by_warps(hl_emitter *e, const hl_product *p);
+void hl_multiply_by_waves(hl_emitter *e, const hl_product *p);
 /* Returns the token of the products. */
 hl_op *hl_multiply_wgmma(hl_emitter *e, const hl_product *p);
 /* The array or slot of which a view is all, transposed or not; otherwise NULL. */

@@ -116,7 +116,7 @@ static multiplier plan(hl_emitter *e, const hl_product *p) {
     return m;
 }
 
-void hl_multiply_amd(hl_emitter *e, const hl_product *p) {
+void hl_multiply_by_waves(hl_emitter *e, const hl_product *p) {
     const hl_fragments *f = p->sums;
     multiplier m = plan(e, p);
     source(*left)[MOST_ELEMENTS] = hl_arena_alloc(p->t->arena, f->down + f->across, sizeof *left),

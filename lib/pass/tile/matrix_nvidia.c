@@ -37,7 +37,7 @@ static hl_op *load_block(hl_emitter *e, hl_op *view, hl_op *row, hl_op *column, 
     return block;
 }
 
-void hl_multiply_nvidia(hl_emitter *e, const hl_product *p) {
+void hl_multiply_by_warps(hl_emitter *e, const hl_product *p) {
     const hl_fragments *f = p->sums;
     bool in_halves = hl_matrix_instruction_at(p->t->unit->target, 0)->depth == HALF;
     hl_op **left = HL_NEW(p->t->arena, hl_op *, f->down), *row = hl_warp_row(e, f), *column = hl_warp_column(e, f);

@@ -18,7 +18,7 @@ void hl_lower_mma(hl_tiler *t, hl_emitter *e, const hl_op *op) {
     if (!p.held) p.left = hl_in_current_slot(t, e, op->args[1]);
     p.right = hl_in_current_slot(t, e, op->args[2]);
     if (!t->uses_wgmma) {
-        (hl_is_nvidia_layout(p.sums) ? hl_multiply_nvidia : hl_multiply_amd)(e, &p);
+        (hl_is_nvidia_layout(p.sums) ? hl_multiply_by_warps : hl_multiply_by_waves)(e, &p);
         return;
     }
     hl_op *token = hl_multiply_wgmma(e, &p);

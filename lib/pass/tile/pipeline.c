@@ -61,7 +61,9 @@ static void prepare_group(hl_tiler *t, hl_group *group) {
     /* The ring starts out in slot 0, as if that had been filled already. */
     hl_emitter setup = hl_inside(t->setup, 0);
     setup.loc = first->loc;
-    HL_EMIT(&setup, HL_MBAR_ARRIVE, HAUL_U64, HL_VIEW(&setup, HL_AT, 0, group->full, zero), zero);
+    hl_op *first_full = HL_VIEW(&setup, HL_AT, 0, group->full, zero);
+    HL_EMIT(&setup, HL_MBAR_ARRIVE, HAUL_U64, first_full, zero);
+    HL_EMIT(&setup, HL_MBAR_WAIT, HAUL_VOID, first_full, zero); /* a phase must be seen to end before the next begins */
     uint32_t warps = t->threads / t->unit->target->info.warp_size;
     if (p->is_specialized)
         group->empty = hl_add_mbarriers(t, hl_arena_format(&k->arena, "%s_empty", first->args[0]->name), first->loc, p->stages,

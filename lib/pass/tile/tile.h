@@ -19,10 +19,11 @@ typedef struct hl_window {
     struct hl_window_dim {
         uint32_t stride_alignment; /* in bytes */
         bool is_contiguous;
-        uint32_t edge_zeros; /* the low zero bits of the distance from the origin to the far edge */
-        bool may_precede;    /* the origin may be negative */
-        bool starts_inside;  /* the origin is certainly before the far edge */
-        bool ends_inside;    /* so is the whole tile */
+        uint32_t edge_zeros;     /* the low zero bits of the distance from the origin to the far edge */
+        bool may_precede;        /* the origin may be negative */
+        bool may_straddle_start; /* and part of the tile still lie inside */
+        bool starts_inside;      /* the origin is certainly before the far edge */
+        bool ends_inside;        /* so is the whole tile */
         uint32_t root_dim;
     } dims[HAUL_MAX_RANK];
     const char *unmappable; /* why no tensor map of the parameter has the view's edges, or NULL */

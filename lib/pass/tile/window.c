@@ -135,6 +135,7 @@ hl_window hl_window_of(hl_tiler *t, const hl_op *place, const hl_view *tile) {
             .is_contiguous = a->is_contiguous,
             .edge_zeros = (uint32_t)edge_zeros,
             .may_precede = fact.lowest < 0,
+            .may_straddle_start = fact.lowest < 0 && length > INT64_C(1) << hl_min(fact.zeros, 30),
             .starts_inside = starts_inside,
             .ends_inside =
                 (is_static && fact.highest <= a->extent - length) || (starts_inside && length <= INT64_C(1) << edge_zeros),
