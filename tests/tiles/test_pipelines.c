@@ -1,0 +1,162 @@
+/* Pipelined loops at their corners, against results that plain C computes. */
+#include "tiles/source.h"
+
+#include <string.h>
+
+enum { THREADS = 128, TILE = 512, ROWS = 16 };
+
+static const char head[] = "kernel walk(x: read u32[?, 512] rows_aligned(16), table: read i32[?], y: write u32[?], n: i32) {\n"
+                           "block 128; grid(1); shared tile: u32[512]; let t = thread_id(0); var sum = 0u32\n";
+/* It reads what other warps copied. */
+static const char absorb[] = "sum = sum * 31 + tile[511 - 3 * t]";
+
+typedef struct loop {
+    test_run run;
+    uint32_t (*x)[TILE], y[THREADS], expected[THREADS];
+    void *table;
+} loop;
+
+static int32_t table[ROWS] = {3, 15, 0, 7, 7, 12, 1, 9, 4, 14, 2, 11, 5, 8, 13, 6};
+
+static void start_loop(loop *l, int device, const char *source) {
+    *l = (loop){.run = start_source(device, source), .x = random_bytes(sizeof(uint32_t[ROWS][TILE]), 1)};
+    l->table = run_mirror(&l->run, table, sizeof table);
+    run_set_2d(&l->run, "x", HAUL_U32, l->x, ROWS, TILE);
+    run_set_1d(&l->run, "y", HAUL_U32, l->y, THREADS);
+}
+
+static void expect_row(loop *l, int row) {
+    for (int t = 0; t < THREADS; t++) l->expected[t] = l->expected[t] * 31 + l->x[row][TILE - 1 - 3 * t];
+}
+
+/* The table holds `n` entries and no more. */
+static void check_loop(loop *l, const char *source, int64_t n) {
+    haul_launch_set_int(l->run.launch, "n", n);
+    haul_launch_set_view(l->run.launch, "table", HAUL_I32, l->table, 1, &n, NULL);
+    EACH_LANDING(&l->run) {
+        memset(l->y, -1, sizeof l->y);
+        launch_source(&l->run, source, "a loop");
+        assert_same_elements(&l->run, source, l->y, l->expected, THREADS, sizeof *l->y);
+    }
+    memset(l->expected, 0, sizeof l->expected);
+}
+
+/* With a `constant` of -1 the count comes at launch, and each from 0 to 2 stages + 1 is run. */
+static void check_trips(int device, int stages, int constant) {
+    loop l;
+    const char *source = source_of("%sfor i in 0..select(%d < 0, n, %d) { pipeline(%d); load_tile(tile, x[table[i], 0]); %s }\n"
+                                   "y[t] = sum }",
+                                   head, constant, constant, stages, absorb);
+    start_loop(&l, device, source);
+    for (int trips = constant < 0 ? 0 : constant; trips <= (constant < 0 ? 2 * stages + 1 : constant); trips++) {
+        for (int i = 0; i < trips; i++) expect_row(&l, table[i]);
+        check_loop(&l, source, trips);
+    }
+    end_run(&l.run);
+}
+
+/* The CPU devices share the constant counts out between them. */
+START_TEST(every_trip_runs_once_and_nothing_past_the_end_is_read) {
+    int turn = _i;
+    for (int stages = 1; stages <= 5; stages++) {
+        check_trips(_i, stages, -1);
+        for (int trips = 0; trips <= 2 * stages + 1; trips++)
+            if (turn++ % (is_cpu(_i) ? 7 : 2) == 0) check_trips(_i, stages, trips);
+    }
+}
+END_TEST
+
+START_TEST(the_array_is_free_after_a_loop_of_any_length) {
+    loop l;
+    const char *source = source_of("%sfor i in 0..n { pipeline(4); load_tile(tile, x[i, 0]); %s }\n"
+                                   "for j in 0..4 { tile[4 * t + j] = x[9, 4 * t + j] }\n%s; y[t] = sum }",
+                                   head, absorb, absorb);
+    start_loop(&l, _i, source);
+    for (int trips = 0; trips < 3; trips++) {
+        for (int i = 0; i < trips; i++) expect_row(&l, i);
+        expect_row(&l, 9);
+        check_loop(&l, source, trips);
+    }
+    end_run(&l.run);
+}
+END_TEST
+
+START_TEST(a_body_may_read_its_tile_and_then_refill_it) {
+    loop l;
+    const char *source = source_of("%sload_tile(tile, x[0, 0])\n"
+                                   "for i in 0..n { pipeline(3); %s; load_tile(tile, x[i + 1, 0]) }\n%s; y[t] = sum }",
+                                   head, absorb, absorb);
+    start_loop(&l, _i, source);
+    for (int trips = 0; trips <= 7; trips++) {
+        for (int i = 0; i <= trips; i++) expect_row(&l, i);
+        check_loop(&l, source, trips);
+    }
+    end_run(&l.run);
+}
+END_TEST
+
+START_TEST(slot_and_phase_carry_over_in_a_persistent_loop) {
+    static const char *const flags[] = {"", ", specialize"};
+    for (int i = 0; i < (target_of_device(_i)->engines & HAUL_ENGINE_BULK ? 2 : 1); i++) {
+        loop l;
+        const char *source = source_of("%sfor job in 0..3 {\n"
+                                       "for i in 0..n { pipeline(3%s); load_tile(tile, x[5 * job + i, 0]); %s }\n}\ny[t] = sum }",
+                                       head, flags[i], absorb);
+        start_loop(&l, _i, source);
+        for (int trips = 0; trips <= 5; trips++) {
+            for (int at = 0; at < 3 * trips; at++) expect_row(&l, at / trips * 5 + at % trips);
+            check_loop(&l, source, trips);
+        }
+        end_run(&l.run);
+    }
+}
+END_TEST
+
+START_TEST(two_loops_of_different_depths_share_an_array) {
+    loop l;
+    const char *source = source_of("%sfor i in 0..n { pipeline(2); load_tile(tile, x[i, 0]); %s }\n"
+                                   "for i in n..0 step -1 { pipeline(4); %s; load_tile(tile, x[i, 0]) }\ny[t] = sum }",
+                                   head, absorb, absorb);
+    start_loop(&l, _i, source);
+    for (int trips = 1; trips <= 9; trips += 2) {
+        for (int i = 0; i < trips; i++) expect_row(&l, i);
+        expect_row(&l, trips - 1);
+        for (int i = trips; i > 1; i--) expect_row(&l, i);
+        check_loop(&l, source, trips);
+    }
+    end_run(&l.run);
+}
+END_TEST
+
+/* The tile crosses all four edges of a window in a larger array. What lies beyond them must be neither read nor written. */
+START_TEST(a_slices_edge_is_an_edge) {
+    enum { HEIGHT = 16, WIDTH = 64, TOP = 3, BOTTOM = 9, LEFT = 8, RIGHT = 28 };
+    static uint32_t y[HEIGHT][WIDTH], seen[HEIGHT][WIDTH], expected[HEIGHT][WIDTH], expected_y[HEIGHT][WIDTH];
+    const char *source = "kernel window(x: read u32[16, 64] rows_aligned(16), y: write u32[16, 64] rows_aligned(16),\n"
+                         "seen: write u32[16, 64] rows_aligned(16)) { block 128; grid(1); shared tile: u32[4, 64]\n"
+                         "for i in 0..16 step 4 { pipeline(2)\n"
+                         "load_tile(tile, slice(slice(x, 3, 6, 0), 8, 20, 1)[i - 3, -8]); store_tile(seen[i, 0], tile)\n"
+                         "store_tile(slice(slice(y, 3, 6, 0), 8, 20, 1)[i - 3, -8], tile) } }";
+    uint32_t (*x)[WIDTH] = random_bytes(sizeof y, 1);
+    memset(y, -1, sizeof y), memset(seen, -1, sizeof y), memset(expected_y, -1, sizeof y);
+    for (int i = TOP; i < BOTTOM; i++)
+        for (int j = LEFT; j < RIGHT; j++) expected[i][j] = expected_y[i][j] = x[i][j];
+    test_run run = start_source(_i, source);
+    run_set_2d(&run, "x", HAUL_U32, x, HEIGHT, WIDTH);
+    run_set_2d(&run, "y", HAUL_U32, y, HEIGHT, WIDTH);
+    run_set_2d(&run, "seen", HAUL_U32, seen, HEIGHT, WIDTH);
+    run_launch(&run);
+    assert_same_elements(&run, "seen", seen, expected, sizeof y / sizeof **y, sizeof **y);
+    assert_same_elements(&run, "y", y, expected_y, sizeof y / sizeof **y, sizeof **y);
+    end_run(&run);
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    add_on_devices(tests, every_trip_runs_once_and_nothing_past_the_end_is_read, any_device);
+    add_on_devices(tests, the_array_is_free_after_a_loop_of_any_length, any_device);
+    add_on_devices(tests, a_body_may_read_its_tile_and_then_refill_it, any_device);
+    add_on_devices(tests, slot_and_phase_carry_over_in_a_persistent_loop, any_device);
+    add_on_devices(tests, two_loops_of_different_depths_share_an_array, any_device);
+    add_on_devices(tests, a_slices_edge_is_an_edge, any_device);
+}
