@@ -13,9 +13,9 @@ enum { BEST = -1, VECTOR_BYTES = 16 };
 /* The setting, or what suits the chip where it is left at BEST. */
 static int32_t setting(const ref_problem *problem, const haul_target *target, int which) {
     /* clang-format off */
-    static const int32_t with_wgmma[] = {[STAGES] = 3, 128, 256, 64, 256, 1, 2};
-    static const int32_t with_room[]  = {[STAGES] = 3, 128, 128, 32, 128, 1, 1};
-    static const int32_t in_64_kib[]  = {[STAGES] = 2, 128, 128, 32, 256, 0, 1};
+    static const int32_t with_wgmma[] = {[STAGES] = 3, 128, 256, 64, 256, 1, 2, BEST};
+    static const int32_t with_room[]  = {[STAGES] = 3, 128, 128, 32, 128, 1, 1, 0};
+    static const int32_t in_64_kib[]  = {[STAGES] = 2, 128, 128, 32, 256, 0, 1, 0};
     /* clang-format on */
     if (problem->values[which] != BEST) return (int32_t)problem->values[which];
     if (which == THREADS && target->warp_size == 64) return 256;
@@ -40,7 +40,7 @@ static haul_value *tiles_over(haul_builder *b, haul_value *extent, int32_t tile)
 static void build(haul_builder *b, const ref_problem *problem, const haul_target *target) {
     int32_t tile_m = setting(problem, target, TILE_M), tile_n = setting(problem, target, TILE_N),
             tile_k = setting(problem, target, TILE_K);
-    int32_t cluster = setting(problem, target, CLUSTER), blocks = (int32_t)problem->values[BLOCKS];
+    int32_t cluster = setting(problem, target, CLUSTER), blocks = setting(problem, target, BLOCKS);
     haul_value *left = matrix(b, "a", problem->dtype, HAUL_READ, problem->values[K]);
     haul_value *right = matrix(b, "b", problem->dtype, HAUL_READ, problem->values[N]);
     haul_value *result = matrix(b, "c", problem->dtype, HAUL_WRITE, problem->values[N]);
@@ -50,8 +50,8 @@ static void build(haul_builder *b, const ref_problem *problem, const haul_target
                  "c must have a's rows and b's columns");
 
     haul_value *down = tiles_over(b, m, tile_m * cluster), *across = tiles_over(b, n, tile_n), *count = haul_mul(b, down, across);
-    haul_value *size = haul_i32(b, cluster),
-               *clusters = blocks ? haul_min(b, count, haul_i32(b, (blocks + cluster - 1) / cluster)) : count;
+    haul_value *size = haul_i32(b, cluster), *resident = blocks == BEST ? haul_resident_blocks(b) : haul_i32(b, blocks);
+    haul_value *clusters = blocks ? haul_min(b, count, tiles_over(b, resident, cluster)) : count;
     haul_set_block(b, (uint32_t)setting(problem, target, THREADS), 1, 1);
     if (cluster > 1) haul_set_cluster(b, (uint32_t)cluster, 1, 1);
     haul_set_grid(b, haul_mul(b, clusters, size), NULL, NULL);
@@ -60,7 +60,7 @@ static void build(haul_builder *b, const ref_problem *problem, const haul_target
     haul_value *right_tile = haul_shared_2d(b, "b_tile", problem->dtype, tile_k, tile_n);
     haul_value *result_tile = haul_shared_2d(b, "c_tile", problem->dtype, tile_m, tile_n);
     haul_value *tile = haul_convert(b, HAUL_U32, haul_div(b, haul_block_id(b, 0), size));
-    if (blocks) tile = haul_for(b, "tile", tile, count, clusters);
+    if (blocks) tile = haul_for(b, "tile", tile, count, haul_div(b, haul_convert(b, HAUL_U32, haul_grid_dim(b, 0)), size));
 
     haul_value *band = haul_i32(b, (int32_t)problem->values[BAND]), *in_band = haul_mul(b, across, band);
     haul_value *top = haul_mul(b, haul_div(b, tile, in_band), band), *height = haul_min(b, haul_sub(b, down, top), band);
@@ -120,7 +120,7 @@ const ref_kernel ref_gemm = {
                  [THREADS] = {"threads", BEST, 128, BEST, 1024, "threads in a block, not counting a producer"},
                  [SPECIALIZE] = {"specialize", BEST, BEST, BEST, 1, "1 for a producer warp, where the chip can have one"},
                  [CLUSTER] = {"cluster", BEST, 1, BEST, 8, "blocks that share the tiles of b"},
-                 [BLOCKS] = {"blocks", 0, 0, 0, 65536, "persistent blocks, best one for each multiprocessor; 0 for one a tile"},
+                 [BLOCKS] = {"blocks", BEST, BEST, BEST, 65536, "persistent blocks; 0 for one a tile"},
                  [BAND] = {"band", 8, 2, 1, 1024, "rows of tiles that are computed before moving down"}},
     .arguments = {{"a", HAUL_READ, 2, {M, K}}, {"b", HAUL_READ, 2, {K, N}}, {"c", HAUL_WRITE, 2, {M, N}}},
     .dtype = HAUL_F16,

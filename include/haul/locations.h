@@ -23,6 +23,7 @@
 #define haul_wait_marks(b, ...) haul_wait_marks(HAUL_HERE(b), __VA_ARGS__)
 #define haul_set_block(b, ...) haul_set_block(HAUL_HERE(b), __VA_ARGS__)
 #define haul_set_grid(b, ...) haul_set_grid(HAUL_HERE(b), __VA_ARGS__)
+#define haul_resident_blocks(b) haul_resident_blocks(HAUL_HERE(b))
 #define haul_set_cluster(b, ...) haul_set_cluster(HAUL_HERE(b), __VA_ARGS__)
 #define haul_set_launch_bounds(b, ...) haul_set_launch_bounds(HAUL_HERE(b), __VA_ARGS__)
 #define haul_require(b, ...) haul_require(HAUL_HERE(b), __VA_ARGS__)

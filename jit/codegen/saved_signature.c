@@ -104,7 +104,7 @@ static void step(hl_wire *w, const hl_signature *s, uint32_t index) {
     hl_wire_check(w, is_scalar_data(item->type), "type of a step");
     hl_wire_i64(w, &item->attr);
     hl_wire_loc(w, &item->loc);
-    if (code == HL_CONST) return;
+    if (code == HL_CONST || code == HL_RESIDENT_BLOCKS) return;
     if (code == HL_PARAM || code == HL_DIM || code == HL_STRIDE) {
         uint32_t rank = param_index(w, s, &item->operands[0], code == HL_PARAM)->rank;
         hl_wire_check(w, code == HL_PARAM || (item->attr >= 0 && item->attr < rank), "dimension");

@@ -329,6 +329,7 @@ const hl_model hl_bulk_models[] = {
     {BULK "wait.group", wait, NULL, HL_MODEL_STORES, HL_STORES},
     {BULK "wait.group.read", wait, NULL, HL_MODEL_STORES, HL_STORE_READS},
     {"llvm.nvvm.fence.proxy.async", fence, NULL, HL_MODEL_ASYNC_PROXY, 0},
+    {"llvm.nvvm.fence.proxy.async.shared_cta", fence, NULL, HL_MODEL_ASYNC_PROXY, 0},
     {"llvm.nvvm.prefetch.tensormap*", NULL, NULL, 0, 0},
     {0},
 };

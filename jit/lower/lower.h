@@ -32,6 +32,7 @@ typedef struct hl_lowering {
     const hl_op *op;               /* being lowered */
     struct hl_loop *loop;
     bool uses[HL_OPCODE_COUNT]; /* the kernel has such an op */
+    bool shares_global;         /* one of its threads may read global memory that another writes */
     uint32_t site_capacity;
 
     LLVMDIBuilderRef lines; /* NULL without line info */

@@ -6,11 +6,6 @@ enum { MAX_REGISTERS = 255, LAST_LANE = 31 };
 static LLVMValueRef all_lanes(const hl_lowering *l) { return LLVMConstAllOnes(l->i32); }
 static LLVMValueRef lane_id(hl_lowering *l) { return HL_CALL0(l, "llvm.nvvm.read.ptx.sreg.laneid", l->i32); }
 
-static LLVMValueRef uniform(hl_lowering *l, LLVMValueRef value) {
-    (void)l;
-    return value;
-}
-
 static LLVMValueRef shuffle(hl_lowering *l, haul_shuffle_mode mode, LLVMValueRef word, LLVMValueRef n) {
     static const char *const names[] = {
         [HAUL_SHUFFLE_INDEX] = "llvm.nvvm.shfl.sync.idx.i32",
@@ -20,6 +15,11 @@ static LLVMValueRef shuffle(hl_lowering *l, haul_shuffle_mode mode, LLVMValueRef
     };
     return HL_CALL(l, names[mode], l->i32, all_lanes(l), word, n ? n : hl_const32(l, 0),
                    hl_const32(l, mode == HAUL_SHUFFLE_UP ? 0 : LAST_LANE));
+}
+
+/* wgmma takes its descriptors in uniform registers, and a shuffle tells ptxas that it can compute them there. */
+static LLVMValueRef uniform(hl_lowering *l, LLVMValueRef value) {
+    return l->uses[HL_WGMMA] ? shuffle(l, HAUL_SHUFFLE_INDEX, value, NULL) : value;
 }
 
 static LLVMValueRef elect(hl_lowering *l) {

@@ -25,9 +25,13 @@ static LLVMValueRef lower_wait(hl_lowering *l, const hl_op *op) {
                    LLVMConstInt(op->attr[0] == HL_QUEUE_PRODUCTS ? l->i64 : l->i32, (uint64_t)op->attr[1], false));
 }
 
-/* try_wait may sleep, which suits a loop but not a test. An arrival from another block is acquired at the cluster's scope. */
+/* A pipeline's own ops concern only its rings. */
+static bool orders_global(const hl_lowering *l) { return l->shares_global && !(l->op->marks & HL_MARK_PLACED); }
+
+/* try_wait may sleep, which suits a loop but not a test. */
 static LLVMValueRef poll(hl_lowering *l, bool by_parity, bool may_sleep) {
-    bool sleeps = may_sleep && hl_target_has(l->unit->target, HL_HAS_BULK), remote = l->uses[HL_MBAR_ARRIVE_REMOTE];
+    bool sleeps = may_sleep && hl_target_has(l->unit->target, HL_HAS_BULK),
+         remote = l->uses[HL_MBAR_ARRIVE_REMOTE] && orders_global(l);
     hl_need_ptx(l, remote ? BULK_PTX : by_parity ? PARITY_PTX : 0);
     const char *name = hl_arena_format(&l->arena, "llvm.nvvm.mbarrier.%s.wait%s.scope.%s.space.cta", sleeps ? "try" : "test",
                                        by_parity ? ".parity" : "", remote ? "cluster" : "cta");
@@ -71,7 +75,10 @@ static LLVMValueRef lower_mbarrier(hl_lowering *l, const hl_op *op) {
     case HL_MBAR_ARRIVE_REMOTE:
         mbarrier =
             HL_CALL(l, "llvm.nvvm.mapa.shared.cluster", hl_pointer_type(l, HL_AS_CLUSTER), mbarrier, hl_arg_as(l, 1, l->i32));
-        return HL_CALL(l, "llvm.nvvm.mbarrier.arrive.scope.cluster.space.cluster", l->none, mbarrier, hl_const32(l, 1));
+        return HL_CALL(l,
+                       orders_global(l) ? "llvm.nvvm.mbarrier.arrive.scope.cluster.space.cluster"
+                                        : "llvm.nvvm.mbarrier.arrive.scope.cta.space.cluster",
+                       l->none, mbarrier, hl_const32(l, 1));
     case HL_MBAR_TEST:
     case HL_MBAR_TEST_STATE: return poll(l, op->code == HL_MBAR_TEST, false);
     case HL_MBAR_WAIT:
@@ -168,7 +175,8 @@ LLVMValueRef hl_nvptx_lower_async(hl_lowering *l, const hl_op *op) {
     case HL_CP_ASYNC: return lower_cp_async(l, op);
     case HL_COMMIT_GROUP: return HL_CALL0(l, commits[op->attr[0]], l->none);
     case HL_WAIT_COUNT: return lower_wait(l, op);
-    case HL_FENCE_PROXY: return HL_CALL0(l, "llvm.nvvm.fence.proxy.async", l->none);
+    case HL_FENCE_PROXY:
+        return HL_CALL0(l, orders_global(l) ? "llvm.nvvm.fence.proxy.async" : "llvm.nvvm.fence.proxy.async.shared_cta", l->none);
     case HL_FENCE_MBAR_INIT: return HL_CALL0(l, "llvm.nvvm.fence.mbarrier_init.release.cluster", l->none);
     case HL_BULK_LOAD:
     case HL_TENSOR_LOAD: return lower_load(l, op);

@@ -111,6 +111,17 @@ static int64_t max_blocks(const haul_launch *launch, int axis) {
     return target_of(launch)->info.vendor == HAUL_VENDOR_AMD ? hl_min(most, UINT32_MAX / launch->signature->block[axis]) : most;
 }
 
+/* The CPU device holds the same few on every host, so that a persistent loop takes several turns even on a small problem. */
+static int64_t resident_blocks(const haul_launch *launch) {
+    enum { CPU_CLUSTERS = 4 };
+    const haul_function *function = launch->function;
+    const uint32_t *shape = launch->signature->cluster;
+    int64_t cluster = shape[0] ? (int64_t)shape[0] * shape[1] * shape[2] : 1;
+    if (function->device->info.backend == HAUL_BACKEND_CPU) return CPU_CLUSTERS * cluster;
+    int64_t blocks = function->device->info.multiprocessors * hl_max(function->info.blocks_per_multiprocessor, 1);
+    return hl_max(blocks / cluster, 1) * cluster;
+}
+
 static haul_status choose_grid(haul_launch *launch, haul_diag **out_diag) {
     const hl_signature *signature = launch->signature;
     if (!launch->has_grid && !signature->has_grid)
@@ -180,7 +191,8 @@ haul_status hl_launch_check(haul_launch *launch, haul_diag **out_diag) {
     if (status == HAUL_OK) status = hl_tensor_maps_update(launch, out_diag);
     if (status == HAUL_OK) status = check_each(launch, check_facts, out_diag);
     if (status == HAUL_OK) status = check_each(launch, check_overlap, out_diag);
-    if (status == HAUL_OK) status = hl_signature_evaluate(launch->signature, launch->arguments, launch->steps, out_diag);
+    if (status == HAUL_OK)
+        status = hl_signature_evaluate(launch->signature, launch->arguments, resident_blocks(launch), launch->steps, out_diag);
     if (status == HAUL_OK) status = check_requirements(launch, out_diag);
     if (status == HAUL_OK) status = choose_grid(launch, out_diag);
     if (status == HAUL_OK) status = choose_cluster(launch, out_diag);

@@ -29,6 +29,7 @@ haul_value *haul_thread_id(haul_builder *b, uint32_t axis) { return BUILD(HL_THR
 haul_value *haul_block_id(haul_builder *b, uint32_t axis) { return BUILD(HL_BLOCK_ID, .attr = {axis}); }
 haul_value *haul_block_dim(haul_builder *b, uint32_t axis) { return BUILD(HL_BLOCK_DIM, .attr = {axis}); }
 haul_value *haul_grid_dim(haul_builder *b, uint32_t axis) { return BUILD(HL_GRID_DIM, .attr = {axis}); }
+haul_value *haul_resident_blocks(haul_builder *b) { return BUILD(HL_RESIDENT_BLOCKS); }
 haul_value *haul_lane_id(haul_builder *b) { return BUILD(HL_LANE_ID); }
 haul_value *haul_warp_id(haul_builder *b) { return BUILD(HL_WARP_ID); }
 haul_value *haul_warp_size(haul_builder *b) { return BUILD(HL_WARP_SIZE); }

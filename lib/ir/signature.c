@@ -2,11 +2,12 @@
 
 #include "ir/fold.h"
 
-haul_status hl_signature_evaluate(const hl_signature *signature, const hl_argument *arguments, int64_t *out_steps,
-                                  haul_diag **out_diag) {
+haul_status hl_signature_evaluate(const hl_signature *signature, const hl_argument *arguments, int64_t resident_blocks,
+                                  int64_t *out_steps, haul_diag **out_diag) {
     for (uint32_t i = 0; i < signature->steps.count; i++) {
         const hl_step *step = &signature->steps.items[i];
         if (step->code == HL_CONST) out_steps[i] = step->attr;
+        else if (step->code == HL_RESIDENT_BLOCKS) out_steps[i] = resident_blocks;
         else if (step->code == HL_PARAM) out_steps[i] = arguments[step->operands[0]].scalar;
         else if (step->code == HL_DIM) out_steps[i] = arguments[step->operands[0]].shape[step->attr];
         else if (step->code == HL_STRIDE) out_steps[i] = arguments[step->operands[0]].strides[step->attr];

@@ -31,8 +31,8 @@ typedef struct hl_tensor_map {
     bool stored; /* the kernel stores or reduces through it */
 } hl_tensor_map;
 
-/* One step of what a launch computes: a constant, a param, the dim or stride `attr` of the parameter operands[0], or a scalar op
- * that hl_fold knows over earlier steps. */
+/* One step of what a launch computes: a constant, resident_blocks, a param, the dim or stride `attr` of the parameter
+ * operands[0], or a scalar op that hl_fold knows over earlier steps. */
 typedef struct hl_step {
     hl_opcode code;
     haul_type type;
@@ -77,7 +77,7 @@ typedef struct hl_argument {
 } hl_argument;
 
 /* Computes every step from one argument for each parameter. It allocates nothing unless it fails, as on a division by zero. */
-haul_status hl_signature_evaluate(const hl_signature *signature, const hl_argument *arguments, int64_t *out_steps,
-                                  haul_diag **out_diag);
+haul_status hl_signature_evaluate(const hl_signature *signature, const hl_argument *arguments, int64_t resident_blocks,
+                                  int64_t *out_steps, haul_diag **out_diag);
 
 #endif

@@ -48,6 +48,8 @@ static void assign_slots(hl_unit *unit) {
     } used[HL_MAX_PARAMS] = {0};
     HL_WALK (op, &k->body)
         for (uint32_t i = 0; i < op->argc; i++) {
+            if (op->args[i]->code == HL_RESIDENT_BLOCKS)
+                HL_WRONG(op->args[i], "only a launch knows it; put it in the grid, and read grid_dim in the kernel");
             if (op->args[i]->code != HL_PARAM) continue;
             uint32_t param = op->args[i]->param->index;
             *(op->code == HL_DIM      ? &used[param].dims[op->attr[0]]

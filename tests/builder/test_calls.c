@@ -49,6 +49,7 @@ START_TEST(values) {
     DOES(require(b, c, "why"), "require(\"why\", c)");
     GIVES(assume_multiple(b, n, 4), "assume_multiple(n, 4)");
     GIVES(block_id(b, 1), "block_id(1)"), GIVES(block_dim(b, 2), "block_dim(2)"), GIVES(grid_dim(b, 0), "grid_dim(0)");
+    GIVES(resident_blocks(b), "resident_blocks()");
     GIVES(warp_id(b), "warp_id()"), GIVES(warp_size(b), "warp_size()"), GIVES(on_cpu(b), "on_cpu()");
     GIVES(round(b, f), "round(f)"), GIVES(rsqrt(b, f), "rsqrt(f)"), GIVES(tanh(b, f), "tanh(f)");
     GIVES(exp2(b, f), "exp2(f)"), GIVES(log(b, f), "log(f)"), GIVES(log2(b, f), "log2(f)");

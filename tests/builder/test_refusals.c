@@ -228,7 +228,7 @@ START_TEST(a_launch_that_divides_by_zero_is_named) {
         {HL_CONST, HAUL_I32, .attr = 7}, {HL_PARAM, HAUL_I32, .attr = 0}, {HL_DIV, HAUL_I32, {0, 1}, .loc = {"k.c", 9}}};
     hl_signature signature = {.steps = {steps, 3, 3}};
     int64_t values[3];
-    ASSERT_FAILS(hl_signature_evaluate(&signature, &(hl_argument){.scalar = 0}, values, &diag), HAUL_ERROR_ARGUMENT,
+    ASSERT_FAILS(hl_signature_evaluate(&signature, &(hl_argument){.scalar = 0}, 1, values, &diag), HAUL_ERROR_ARGUMENT,
                  "k.c:9: div: with these arguments it divides 7 by 0");
 }
 END_TEST

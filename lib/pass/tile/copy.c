@@ -33,7 +33,7 @@ void hl_lower_tile_copy(hl_tiler *t, hl_emitter *e, hl_tile_copy *copy) {
     if (by_engine && copy->loads) {
         hl_set(e, copy->phase, hl_binary_int(e, HL_XOR, hl_get(e, copy->phase), 1));
         hl_op *mbarrier = HL_VIEW(e, HL_AT, 0, copy->mbarrier, hl_i32(e, 0));
-        hl_load_by_engine(t, e, &copy, &operands, 1, mbarrier, hl_is_first_thread(e));
+        hl_load_by_engine(t, e, &copy, &operands, 1, mbarrier, hl_is_leader(e));
         return;
     }
     (by_engine ? hl_store_by_engine : hl_copy_by_threads)(t, e, copy, &operands);

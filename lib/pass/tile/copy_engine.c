@@ -138,7 +138,7 @@ void hl_load_by_engine(hl_tiler *t, hl_emitter *e, hl_tile_copy *const *copies, 
 }
 
 hl_op *hl_store_by_engine(hl_tiler *t, hl_emitter *e, const hl_tile_copy *copy, const hl_tile_operands *operands) {
-    hl_op *stores = hl_is_first_thread(e);
+    hl_op *stores = hl_is_leader(e);
     /* The engine refuses a negative origin, and such a tile lies wholly outside. */
     for (uint32_t d = 0; copy->engine == HAUL_ENGINE_TENSOR && d < operands->place->view->rank; d++)
         if (copy->window.dims[d].may_precede)

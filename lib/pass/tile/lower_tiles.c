@@ -87,9 +87,9 @@ static hl_op *lower(void *context, hl_emitter *e, hl_op *op) {
 static void add_setup(hl_tiler *t) {
     haul_kernel *k = t->unit->k;
     hl_emitter top = {k, &k->body, k->body.first, k->loc}, inside = hl_inside(t->setup, 0);
-    hl_emit(&inside, HL_FENCE_PROXY, HAUL_VOID, 0, NULL);
+    hl_emit(&inside, HL_FENCE_PROXY, HAUL_VOID, 0, NULL)->marks = HL_MARK_PLACED;
     if (t->multicasts) hl_emit(&inside, HL_FENCE_MBAR_INIT, HAUL_VOID, 0, NULL);
-    t->setup->args[0] = hl_is_first_thread(&top);
+    t->setup->args[0] = hl_is_leader(&top);
     hl_op_insert(top.region, top.before, t->setup);
     hl_emit(&top, t->multicasts ? HL_CLUSTER_ARRIVE : HL_BARRIER, HAUL_VOID, 0, NULL);
     if (t->multicasts) hl_emit(&top, HL_CLUSTER_WAIT, HAUL_VOID, 0, NULL);

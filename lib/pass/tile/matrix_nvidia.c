@@ -73,13 +73,25 @@ static int64_t bytes_for_each_outer(const described *d) {
     return d->depth_major ? d->span : d->panel_bytes / (d->span / ELEMENT_BYTES);
 }
 
-static described describe(hl_emitter *e, hl_op *view, int32_t depth_dim, hl_op *outer) {
-    hl_op *tile = hl_whole_operand(view);
-    described d = {NULL, hl_swizzle_of(tile), tile->view->shape[0] * hl_swizzle_of(tile), view->view->run_dim == depth_dim};
+/* In the descriptor's units. The slot's part is added last, so that the rest leaves loops. */
+static hl_op *address_of(hl_emitter *e, hl_op *tile, hl_op *offset) {
+    if (tile->code == HL_FIX) {
+        hl_op *stride = hl_convert(e, HAUL_I32, HL_EMIT(e, HL_STRIDE, HAUL_I64, tile->args[0]));
+        hl_op *step = hl_binary(e, HL_MUL, hl_convert(e, HAUL_I32, tile->args[1]),
+                                hl_binary_int(e, HL_DIV, stride, DESCRIPTOR_UNIT / ELEMENT_BYTES));
+        return hl_binary(e, HL_ADD, address_of(e, tile->args[0], offset), step);
+    }
     hl_op *base = hl_convert(e, HAUL_I32, HL_EMIT(e, HL_ADDRESS, HAUL_U32, hl_raw_place(e, tile, hl_i32(e, 0))));
     /* In a cluster the address also names the block, above the bits that a descriptor has. */
     base = hl_binary_int(e, HL_AND, hl_binary_int(e, HL_SHR, base, hl_trailing_zeros(DESCRIPTOR_UNIT)), (1 << 14) - 1);
-    d.address = hl_binary(e, HL_ADD, base, hl_binary_int(e, HL_MUL, outer, bytes_for_each_outer(&d) / DESCRIPTOR_UNIT));
+    return hl_binary(e, HL_ADD, base, offset);
+}
+
+static described describe(hl_emitter *e, hl_op *view, int32_t depth_dim, hl_op *outer) {
+    hl_op *tile = hl_whole_operand(view);
+    described d = {NULL, hl_swizzle_of(tile), tile->view->shape[0] * hl_swizzle_of(tile), view->view->run_dim == depth_dim};
+    hl_op *own = hl_binary_int(e, HL_MUL, outer, bytes_for_each_outer(&d) / DESCRIPTOR_UNIT);
+    d.address = address_of(e, tile, own);
     return d;
 }
 
@@ -89,8 +101,7 @@ static hl_op *descriptor(hl_emitter *e, const described *d, int64_t outer, int64
         outer * bytes_for_each_outer(d) + (d->depth_major ? along / d->span * d->panel_bytes + along % d->span : depth * d->span);
     int64_t leading = d->depth_major ? 1 : d->panel_bytes / DESCRIPTOR_UNIT, stride = HL_SWIZZLE_ROWS * d->span / DESCRIPTOR_UNIT;
     hl_op *low = hl_binary_int(e, HL_ADD, d->address, offset / DESCRIPTOR_UNIT + (leading << 16));
-    return hl_binary_int(e, HL_OR, hl_convert(e, HAUL_U64, hl_convert(e, HAUL_U32, low)),
-                         (int64_t)((uint64_t)mode << 62 | (uint64_t)stride << 32));
+    return hl_bitcast(e, HAUL_U64, hl_pack(e, (hl_op *[]){low, hl_i32(e, mode << 30 | stride)}, 2));
 }
 
 hl_op *hl_multiply_wgmma(hl_emitter *e, const hl_product *p) {
@@ -101,8 +112,8 @@ hl_op *hl_multiply_wgmma(hl_emitter *e, const hl_product *p) {
         hl_op *fragment = hl_held_fragment(e, p, (uint32_t)(i / steps), i % steps);
         held[i] = HL_EMIT(e, HL_SETTLE, fragment->type, fragment);
     }
-    hl_op *group_row = HL_EMIT(e, HL_UNIFORM, HAUL_I32, hl_binary_int(e, HL_AND, hl_warp_row(e, f), -WGMMA_ROWS));
-    hl_op *group_column = f->warps_across > 1 ? HL_EMIT(e, HL_UNIFORM, HAUL_I32, hl_warp_column(e, f)) : hl_i32(e, 0);
+    hl_op *group_row = hl_binary_int(e, HL_AND, hl_warp_row(e, f), -WGMMA_ROWS);
+    hl_op *group_column = hl_warp_column(e, f);
     described left = p->held ? (described){.depth_major = true} : describe(e, p->left, 1, group_row),
               right = describe(e, p->right, 0, group_column);
     hl_settle_sums(e, f);

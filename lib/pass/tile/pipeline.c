@@ -147,7 +147,7 @@ static hl_op *prefetch(hl_tiler *t, hl_emitter *e, hl_group *group, hl_op *count
         slots[i] = slot_after(e, hl_get(e, buffer->slot), distance, buffer->slots);
     }
     hl_issue_group(t, e, group, &group->cloner, slots, slot_after(e, hl_get(e, group->cursor.slot), distance, p->stages), live,
-                   hl_is_first_thread(e));
+                   group->full ? hl_is_leader(e) : NULL);
     return group->tokens ? hl_emit(e, HL_COMMIT, HAUL_TOKEN, 0, NULL) : NULL;
 }
 
@@ -222,7 +222,8 @@ static void build_turn(hl_tiler *t, hl_group *group) {
     }
     if (!p->frees_late) refill(t, &e, group);
     e.loc = first->loc;
-    if (group->full) HL_EMIT(&e, HL_MBAR_WAIT, HAUL_VOID, HL_VIEW(&e, HL_AT, 0, group->full, now.slot), now.phase);
+    if (group->full)
+        HL_EMIT(&e, HL_MBAR_WAIT, HAUL_VOID, HL_VIEW(&e, HL_AT, 0, group->full, now.slot), now.phase)->marks = HL_MARK_PLACED;
 }
 
 static void build_drain(hl_tiler *t, hl_group *group) {

@@ -18,7 +18,7 @@ static bool produce(hl_cloner *c, hl_emitter *e, const hl_op *op) {
     e->loc = op->loc;
     hl_cursor now = hl_advance_cursor(e, p->cursors[op->id], group->pipeline->stages);
     hl_op *yes = hl_int(e->k, HAUL_BOOL, 1), *before = hl_binary_int(e, HL_XOR, now.phase, 1);
-    HL_EMIT(e, HL_MBAR_WAIT, HAUL_VOID, HL_VIEW(e, HL_AT, 0, group->empty, now.slot), before);
+    HL_EMIT(e, HL_MBAR_WAIT, HAUL_VOID, HL_VIEW(e, HL_AT, 0, group->empty, now.slot), before)->marks = HL_MARK_PLACED;
     hl_issue_group(p->t, e, group, c, NULL, now.slot, yes, yes);
     return true;
 }
@@ -44,7 +44,7 @@ void hl_release_slot(hl_emitter *e, const hl_group *group, hl_op *slot) {
     hl_emit(e, HL_WARP_BARRIER, HAUL_VOID, 0, NULL);
     hl_op *lane = hl_emit(e, HL_LANE_ID, HAUL_I32, 0, NULL), *empty = HL_VIEW(e, HL_AT, 0, group->empty, slot);
     hl_emitter chosen = hl_when(e, hl_binary_int(e, HL_LT, lane, group->releasers));
-    if (group->releasers > 1) HL_EMIT(&chosen, HL_MBAR_ARRIVE_REMOTE, HAUL_VOID, empty, lane);
+    if (group->releasers > 1) HL_EMIT(&chosen, HL_MBAR_ARRIVE_REMOTE, HAUL_VOID, empty, lane)->marks = HL_MARK_PLACED;
     else HL_EMIT(&chosen, HL_MBAR_ARRIVE, HAUL_U64, empty, hl_i32(e, 0));
 }
 
@@ -95,10 +95,12 @@ void hl_add_producer(hl_tiler *t) {
             leave(t, &before);
         }
 
-    hl_op *thread = hl_emit_attr(&top, HL_THREAD_ID, HAUL_I32, 0);
-    hl_emitter producers = hl_when(&top, hl_binary_int(&top, HL_GE, thread, t->threads));
+    hl_op *warp = hl_emit(&top, HL_WARP_ID, HAUL_I32, 0, NULL);
+    int64_t consumers = t->threads / t->unit->target->info.warp_size;
+    hl_emitter producers = hl_when(&top, hl_binary_int(&top, HL_GE, warp, consumers));
     balance_registers(t, &producers, &top);
-    t->producer->args[0] = hl_binary_int(&producers, HL_EQ, thread, t->threads);
+    hl_op *elected = hl_emit(&producers, HL_ELECT, HAUL_BOOL, 0, NULL);
+    t->producer->args[0] = hl_binary(&producers, HL_AND, elected, hl_binary_int(&producers, HL_EQ, warp, consumers));
     hl_op_insert(producers.region, NULL, t->producer);
     leave(t, &producers);
     hl_emit(&producers, HL_RETURN, HAUL_VOID, 0, NULL);

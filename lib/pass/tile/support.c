@@ -56,7 +56,11 @@ hl_op *hl_flat_thread_id(hl_emitter *e) {
     return flat;
 }
 
-hl_op *hl_is_first_thread(hl_emitter *e) { return hl_binary_int(e, HL_EQ, hl_flat_thread_id(e), 0); }
+/* Told in this way that one thread runs a branch, ptxas keeps the code around it in uniform registers. */
+hl_op *hl_is_leader(hl_emitter *e) {
+    hl_op *elected = hl_emit(e, HL_ELECT, HAUL_BOOL, 0, NULL);
+    return hl_binary(e, HL_AND, elected, hl_binary_int(e, HL_EQ, hl_emit(e, HL_WARP_ID, HAUL_I32, 0, NULL), 0));
+}
 
 hl_op *hl_add_array(hl_tiler *t, const char *name, hl_loc loc, haul_type element, uint32_t rank, const int64_t *shape) {
     haul_kernel *k = t->unit->k;

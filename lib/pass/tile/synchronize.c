@@ -116,7 +116,7 @@ static void clear_all(const synchronizer *s, history *state, uint32_t bits) {
 }
 
 static void fence(const synchronizer *s, hl_emitter *e) {
-    if (s->places) hl_emit(e, HL_FENCE_PROXY, HAUL_VOID, 0, NULL);
+    if (s->places) hl_emit(e, HL_FENCE_PROXY, HAUL_VOID, 0, NULL)->marks = HL_MARK_PLACED;
 }
 
 static void meet(const synchronizer *s, hl_emitter *e, history *state, bool fences) {

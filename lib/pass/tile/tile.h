@@ -105,7 +105,7 @@ hl_op *hl_emit_load(hl_emitter *e, hl_op *place, uint32_t lanes);
 void hl_emit_store(hl_emitter *e, hl_op *place, hl_op *value);
 hl_op *hl_emit_for(hl_emitter *e, hl_op *begin, hl_op *end, int64_t step);
 hl_op *hl_flat_thread_id(hl_emitter *e);
-hl_op *hl_is_first_thread(hl_emitter *e);
+hl_op *hl_is_leader(hl_emitter *e);
 hl_op *hl_add_array(hl_tiler *t, const char *name, hl_loc loc, haul_type element, uint32_t rank, const int64_t *shape);
 /* `count` mbarriers, initialised when the kernel begins. */
 hl_op *hl_add_mbarriers(hl_tiler *t, const char *name, hl_loc loc, uint32_t count, uint32_t arrivals);
