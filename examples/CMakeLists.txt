@@ -8,3 +8,12 @@ foreach(source ${sources})
   add_test(NAME example_${name} COMMAND ${name})
   set_tests_properties(example_${name} PROPERTIES SKIP_RETURN_CODE 77 LABELS device)
 endforeach()
+
+# The matrix examples take a device, so they also run on the model of each kind of matrix unit.
+foreach(chip sm_75 sm_80 sm_90 gfx942 gfx1100)
+  add_test(NAME example_fused_gemm_${chip} COMMAND fused_gemm cpu:${chip})
+  add_test(NAME example_attention_${chip} COMMAND attention cpu:${chip})
+endforeach()
+foreach(chip sm_80 sm_90 gfx942)
+  add_test(NAME example_attention_${chip}_bf16 COMMAND attention cpu:${chip} bf16 65)
+endforeach()

@@ -1,11 +1,15 @@
 #include "device/harness.h"
 
+#include "target/target.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 enum { MAX_DEVICES = 64, NO_ANSWER = 255 };
+/* A bit beside those of the engines. */
+enum { MATRIX_UNITS = 128 };
 
 bool any_device(const device_traits *traits) { return traits->engines & HAUL_ENGINE_REGISTERS; }
 bool any_gpu(const device_traits *traits) { return traits->backend != HAUL_BACKEND_CPU; }
@@ -13,6 +17,7 @@ bool gpus_and_one_cpu(const device_traits *traits) { return any_gpu(traits) || t
 bool cuda_gpus(const device_traits *traits) { return traits->backend == HAUL_BACKEND_CUDA; }
 bool with_cp_async(const device_traits *traits) { return traits->engines & HAUL_ENGINE_CP_ASYNC; }
 bool with_bulk(const device_traits *traits) { return traits->engines & HAUL_ENGINE_BULK; }
+bool with_matrix_units(const device_traits *traits) { return traits->engines & MATRIX_UNITS; }
 bool cuda_gpus_with_bulk(const device_traits *traits) { return cuda_gpus(traits) && with_bulk(traits); }
 
 static int engines_of(const char *id) {
@@ -21,7 +26,7 @@ static int engines_of(const char *id) {
     bool found = haul_device_open(id, &device, NULL) == HAUL_OK &&
                  haul_target_find(haul_device_get_info(device)->target, &target, NULL) == HAUL_OK;
     haul_device_destroy(device);
-    return found ? (int)target->engines : NO_ANSWER;
+    return found ? (int)target->engines | (hl_target_of(target)->matrix ? MATRIX_UNITS : 0) : NO_ANSWER;
 }
 
 /* A child process opens the GPU, so that this one can still fork. One that does not answer gets every test, and fails them. */

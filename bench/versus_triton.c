@@ -1,0 +1,171 @@
+/* The reference kernels beside Triton's, with the same tiles, stages and warps: compile latency, and the GEMM's main loop. */
+#include "frame/listing.h"
+#include "frame/triton.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { ROUNDS = 9 };
+
+typedef struct match {
+    const char *kernel, *target, *settings;
+} match;
+
+#define LARGE "dtype=bf16 m=4096 n=4096 k=4096 "
+
+static const match gemms[] = {{"gemm", "sm_80", LARGE "tile_m=128 tile_n=128 tile_k=32 stages=3 threads=128"},
+                              {"gemm", "sm_90", LARGE "tile_m=128 tile_n=256 tile_k=64 stages=3 threads=256"},
+                              {"gemm", "gfx942", LARGE "tile_m=128 tile_n=128 tile_k=32 stages=3 threads=256"},
+                              {"gemm", "gfx950", LARGE "tile_m=128 tile_n=128 tile_k=32 stages=3 threads=256"}};
+
+static ref_problem problem_of(const match *m) {
+    ref_problem problem = bench_problem(m->kernel, m->settings);
+    const char *changes = getenv("HAUL_BENCH_GEMM");
+    if (changes && strcmp(m->kernel, "gemm") == 0) bench_define(&problem, changes);
+    return problem;
+}
+
+static blob with_haul(const match *m) {
+    ref_problem problem = problem_of(m);
+    return bench_assembly(&problem, m->target);
+}
+
+/* Compile latency */
+
+static double time_haul(void *context) {
+    double start = bench_thread_time();
+    free(with_haul(context).data);
+    return bench_thread_time() - start;
+}
+
+/* softmax chooses its own block, so Triton is told what that is. */
+static bench_name threads_of(const match *m) {
+    ref_problem problem = problem_of(m);
+    haul_program *program = NULL;
+    BENCH_OK(ref_compile(&problem, m->target, NULL, &program, &diag));
+    bench_name setting = bench_name_of("threads=%u", haul_program_get_info(program)->block[0]);
+    haul_program_destroy(program);
+    return setting;
+}
+
+static double time_triton(void *context) {
+    const match *m = context;
+    ref_problem problem = problem_of(m);
+    double seconds = 0;
+    free(triton_compile(&problem, m->target, ref_value(&problem, "threads") ? "" : threads_of(m).text, &seconds).data);
+    return seconds;
+}
+
+BENCHMARK(triton) {
+    match matches[] = {{"softmax", "sm_90", ""}, gemms[1], gemms[2]};
+    bool has_triton = triton_open();
+    for (match *m = matches; m < matches + COUNT_OF(matches); m++) {
+        bench_name figure = bench_name_of("compile.%s.%s.asm_vs_triton", m->kernel, m->target);
+        bench_side sides[] = {{"haul", time_haul, m, 0}, {"Triton", time_triton, m, 0}};
+        if (!has_triton) {
+            bench_unmeasured(figure.text, "%s", triton_absence);
+            continue;
+        }
+        bench_interleave(sides, COUNT_OF(sides), ROUNDS);
+        bench_compare(figure.text, &sides[0], &sides[1]);
+    }
+}
+
+/* Main loops */
+
+/* How one vendor's listing says things. Each wait is followed by the count that it leaves pending. */
+typedef struct dialect {
+    const char *product, *barrier, *copy_wait, *product_wait, *other_wait, *registers, *spills;
+    int warp_size;
+} dialect;
+
+static const dialect sass = {"MMA.",           "BAR.",  "DEPBAR.LE SB0, ",     "DEPBAR.LE gsb0, ",
+                             "SYNCS.PHASECHK", "Used ", "bytes stack frame, ", 32};
+static const dialect gcn = {"v_mfma_", "s_barrier", "vmcnt(", NULL, "lgkmcnt(", ".vgpr_count:", ".vgpr_spill_count:", 64};
+
+static long number_after(const char *text, const char *words) {
+    const char *at = strstr(text, words);
+    if (!at) bench_fail("the listing has no \"%s\"", words);
+    return strtol(at + strlen(words), NULL, 0);
+}
+
+/* A warp's share of the multiplications in HMMA.16816, HGMMA.64x256x16 or v_mfma_f32_16x16x32_bf16. */
+static double multiplications_in(const char *name) {
+    if (strncmp(name, "MMA.16816", strlen("MMA.16816")) == 0) return 16 * 8 * 16;
+    double product = name[0] == 'M' ? 0.25 : 1;
+    char *end = strchr(name, 'x');
+    while (end[-1] >= '0' && end[-1] <= '9') end--;
+    for (int axis = 0; axis < 3; axis++) product *= (double)strtol(end + (axis > 0), &end, 10);
+    return product;
+}
+
+/* How many tiles of k one way round the loop takes: more than one if it was unrolled. */
+static double trips_in(const char *loop, const dialect *d, ref_problem *problem) {
+    double done = 0, tile = 1;
+    for (const char *at = loop; (at = strstr(at, d->product)); at++) done += multiplications_in(at);
+    for (const char *axis = "mnk"; *axis; axis++) tile *= (double)*ref_value(problem, bench_name_of("tile_%c", *axis).text);
+    return done * (double)*ref_value(problem, "threads") / d->warp_size / tile;
+}
+
+static bench_name pending_counts(const char *loop, const char *wait) {
+    bench_name counts = {"-"};
+    int found = 0;
+    for (const char *at = loop; wait && (at = strstr(at, wait)); at++, found++)
+        counts = bench_name_of("%s%s%ld", found ? counts.text : "", found ? "," : "", number_after(at, wait));
+    return counts;
+}
+
+static void keep_listing(const char *target, const char *name, const char *loop) {
+    const char *folder = getenv("HAUL_BENCH_LISTINGS");
+    if (!folder) return;
+    char path[4096];
+    snprintf(path, sizeof path, "%s/%s.%s.txt", folder, target, name);
+    FILE *file = fopen(path, "w");
+    if (!file || fputs(loop, file) < 0 || fclose(file) != 0) bench_fail("cannot write %s", path);
+}
+
+#define COLUMNS(number) \
+    "  %-7s %-15s %12" number " %8" number " %8" number " %11s %13s %11" number " %9" number " %6" number " %5" number "\n"
+
+/* Prints a row, frees the assembly, and returns the instructions a trip: or 0 without NVIDIA's tools. */
+static double show_loop(const match *m, const char *name, blob assembly) {
+    const dialect *d = m->target[0] == 's' ? &sass : &gcn;
+    char *listing = d == &sass ? sass_of_ptx(assembly) : assembly.data;
+    if (d == &sass) free(assembly.data);
+    if (!listing) return 0;
+    ref_problem problem = problem_of(m);
+    char *loop = main_loop_of(listing, d->product);
+    double trips = trips_in(loop, d, &problem), length = occurrences(loop, "\n") / trips;
+    printf(COLUMNS("g"), m->target, name, length, occurrences(loop, d->product) / trips, occurrences(loop, d->barrier) / trips,
+           pending_counts(loop, d->copy_wait).text, pending_counts(loop, d->product_wait).text,
+           occurrences(loop, d->other_wait) / trips, (double)number_after(listing, d->registers),
+           (double)number_after(listing, d->spills), (double)occurrences(listing, "(C75"));
+    keep_listing(m->target, name, loop);
+    free(loop);
+    free(listing);
+    return length;
+}
+
+BENCHMARK(loops) {
+    bool has_triton = triton_open();
+    double ours[COUNT_OF(gemms)], theirs[COUNT_OF(gemms)] = {0};
+    printf("The GEMM's main loop, for each tile of k. Waits show what they leave pending; the others are on mbarriers or LDS.\n");
+    printf(COLUMNS("s"), "chip", "compiler", "instructions", "products", "barriers", "copy waits", "product waits", "other waits",
+           "registers", "spills", "notes");
+    for (int i = 0; i < COUNT_OF(gemms); i++) {
+        const match *m = &gemms[i];
+        ref_problem problem = problem_of(m);
+        ours[i] = show_loop(m, "haul", with_haul(m));
+        if (!has_triton) continue;
+        theirs[i] = show_loop(m, "Triton", triton_compile(&problem, m->target, "", NULL));
+        /* Left to itself Triton takes MFMAs of 32 x 32, each of which does the work of two of haul's. */
+        if (m->target[0] == 'g') show_loop(m, "Triton-16x16", triton_compile(&problem, m->target, "mfma=16", NULL));
+    }
+    for (int i = 0; i < COUNT_OF(gemms); i++) {
+        bench_name figure = bench_name_of("compile.gemm.%s.loop_vs_triton", gemms[i].target);
+        if (!has_triton) bench_unmeasured(figure.text, "%s", triton_absence);
+        else if (ours[i] == 0) bench_unmeasured(figure.text, "ptxas and nvdisasm must be on PATH or in the CUDA toolkit");
+        else bench_record(figure.text, theirs[i] / ours[i], "instructions a trip: haul %g, Triton %g", ours[i], theirs[i]);
+    }
+}
