@@ -8,6 +8,7 @@
 #include <string.h>
 
 BENCH_EMBED(stream_source, "peers/stream.cu");
+BENCH_EMBED(gemm_source, "peers/gemm.cu");
 
 enum { ROUNDS = 31, MAX_DEFINE = 64 };
 
@@ -17,7 +18,9 @@ typedef struct match {
     const char *marker; /* the SASS instruction that the main loop has once a trip, or NULL */
 } match;
 
-static const match matches[] = {{"stream", "sm_80", "", stream_source, "LDGSTS"}};
+static const match matches[] = {
+    {"stream", "sm_80", "", stream_source, "LDGSTS"},
+    {"gemm", "sm_80", "dtype=bf16 m=4096 n=4096 k=4096 tile_m=128 tile_n=128 tile_k=32 stages=3 threads=128", gemm_source, NULL}};
 
 typedef struct contender {
     const match *match;

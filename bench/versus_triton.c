@@ -16,7 +16,7 @@ typedef struct match {
 
 static const match gemms[] = {{"gemm", "sm_80", LARGE "tile_m=128 tile_n=128 tile_k=32 stages=3 threads=128"},
                               {"gemm", "sm_90", LARGE "tile_m=128 tile_n=256 tile_k=64 stages=3 threads=256"},
-                              {"gemm", "gfx942", LARGE "tile_m=128 tile_n=128 tile_k=32 stages=3 threads=256"},
+                              {"gemm", "gfx942", LARGE "tile_m=128 tile_n=128 tile_k=32 stages=2 threads=256"},
                               {"gemm", "gfx950", LARGE "tile_m=128 tile_n=128 tile_k=32 stages=3 threads=256"}};
 
 static ref_problem problem_of(const match *m) {
@@ -80,8 +80,8 @@ typedef struct dialect {
     int warp_size;
 } dialect;
 
-static const dialect sass = {"MMA.",           "BAR.",  "DEPBAR.LE SB0, ",     "DEPBAR.LE gsb0, ",
-                             "SYNCS.PHASECHK", "Used ", "bytes stack frame, ", 32};
+static const dialect sass = {"MMA.",           "BAR.SYNC", "DEPBAR.LE SB0, ",     "DEPBAR.LE gsb0, ",
+                             "SYNCS.PHASECHK", "Used ",    "bytes stack frame, ", 32};
 static const dialect gcn = {"v_mfma_", "s_barrier", "vmcnt(", NULL, "lgkmcnt(", ".vgpr_count:", ".vgpr_spill_count:", 64};
 
 static long number_after(const char *text, const char *words) {
