@@ -1,5 +1,6 @@
 /* The CPU device's checker. It is on by default: a launch with findings returns HAUL_ERROR_FINDINGS, and its diagnostic holds
- * their text. What a run leaves here is valid until the launch runs again. On a GPU these calls do nothing and find nothing. */
+ * their text. What a run leaves here is valid until the launch runs again. On a GPU these calls do nothing and find nothing.
+ * docs/checker.md explains each finding. */
 #ifndef HAUL_CHECK_H
 #define HAUL_CHECK_H
 
@@ -8,9 +9,9 @@
 typedef uint32_t haul_finding_kind;
 enum {
     HAUL_FINDING_MISSING_WAIT = 0,    /* a copy's destination was accessed, or its source written, before its wait */
-    HAUL_FINDING_MISSING_BARRIER = 1, /* another thread's copy was awaited, but no barrier followed the wait */
+    HAUL_FINDING_MISSING_BARRIER = 1, /* no barrier lies between another thread's copy, or its wait, and a use */
     HAUL_FINDING_EARLY_REFILL = 2,    /* a copy overwrites what another thread may still be using */
-    HAUL_FINDING_COPY_AT_EXIT = 3,    /* a block ended with a copy still using its shared memory */
+    HAUL_FINDING_COPY_AT_EXIT = 3,    /* a block ended with a bulk or tensor copy still using its shared memory */
     HAUL_FINDING_SHARED_RACE = 4,     /* between ordinary accesses */
     HAUL_FINDING_GLOBAL_RACE = 5,     /* within a block or between blocks */
     HAUL_FINDING_UNINITIALIZED = 6,   /* a read of shared memory that nothing wrote */
@@ -30,7 +31,7 @@ enum {
 HAUL_API const char *haul_finding_kind_name(haul_finding_kind kind);
 
 enum {
-    HAUL_CHECK_OFF = 1,           /* track no races, and use every core; faults and hangs are still reported */
+    HAUL_CHECK_OFF = 1,           /* track no order, and use every core; faults and hangs are still reported */
     HAUL_CHECK_EARLY_COPIES = 2,  /* copies land when they are issued, not as late as the waits allow */
     HAUL_CHECK_TRACE = 4,         /* record one block for haul_launch_trace */
     HAUL_CHECK_BANK_CONFLICTS = 8 /* count them for haul_launch_bank_usage */
@@ -40,7 +41,7 @@ typedef struct haul_check_options {
     uint32_t size;
     uint32_t flags;
     uint64_t ignore;      /* bit k turns the finding of kind k off */
-    uint64_t step_limit;  /* the loop trips that a block may make, over all its threads; the default is 2^28 */
+    uint64_t step_limit;  /* the loop trips that a block may make, over all its threads; 2^28 by default; ends the launch */
     uint64_t seed;        /* 0 runs blocks and threads in order, 1 in reverse, and any other in an order drawn from it */
     uint64_t trace_block; /* numbered with axis 0 varying fastest */
 } haul_check_options;
@@ -51,7 +52,7 @@ HAUL_API void haul_launch_set_checks(haul_launch *launch, const haul_check_optio
 typedef struct haul_finding_site {
     const char *file;
     uint32_t line;  /* 0 if the finding has no such side */
-    const char *op; /* as the text form spells it */
+    const char *op; /* as a listing of the lowered IR spells it */
     uint32_t block[3];
     uint32_t thread[3];
 } haul_finding_site;
@@ -68,6 +69,7 @@ typedef struct haul_finding {
     uint64_t repeats; /* how often the same two lines met in this way; the rest describes the first time */
 } haul_finding;
 
+/* A run keeps the first 100, in the order in which they showed. */
 HAUL_API uint32_t haul_launch_finding_count(const haul_launch *launch);
 /* NULL past the last one. */
 HAUL_API const haul_finding *haul_launch_finding(const haul_launch *launch, uint32_t index);

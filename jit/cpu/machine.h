@@ -112,6 +112,7 @@ struct hl_warp {
     uint64_t blocked; /* on an mbarrier */
     uint64_t exited;
     uint64_t all;
+    uint64_t polling; /* the yielded lanes that may be waiting for parked ones, which must not wait for them in turn */
     hl_thread *threads;
     hl_block *block;
     uint32_t index;                  /* in the block */
@@ -226,6 +227,7 @@ void hl_cluster_run(hl_cluster *c);
 _Noreturn void hl_cluster_stop(hl_cluster *c);
 /* Stops the running thread, which has put itself in one of its warp's masks, until it is ready again. */
 void hl_suspend(hl_thread *t);
+/* For a thread that may be polling. */
 void hl_yield(hl_thread *t);
 /* Runs the model of the point where `lanes` are parked. They are then ready, unless it holds them. */
 void hl_run_together(hl_warp *w, uint64_t lanes);

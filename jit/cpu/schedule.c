@@ -58,7 +58,7 @@ static bool release_group(hl_warp *w, bool lockstep) {
 
 static bool can_run(hl_cluster *c, hl_warp *w) {
     while (!w->ready)
-        if (!w->parked || w->yielded || !release_group(w, c->run->lockstep)) return false;
+        if (!w->parked || w->yielded & ~w->polling || !release_group(w, c->run->lockstep)) return false;
     return true;
 }
 
@@ -74,7 +74,7 @@ static bool wake_yielded(hl_cluster *c) {
     for (hl_warp *w = c->warps; w < c->warps + c->warp_count; w++) {
         any |= w->yielded;
         w->ready |= w->yielded;
-        w->yielded = 0;
+        w->yielded = w->polling = 0;
     }
     return any != 0;
 }
@@ -126,9 +126,14 @@ void hl_meet(hl_thread *t, const hl_point *p, uint64_t *frame) {
     else hl_fiber_switch(&t->fiber, &(c->current = take_lane(w, hl_lowest(w->ready)))->fiber);
 }
 
-void hl_yield(hl_thread *t) {
+static void step_aside(hl_thread *t) {
     t->warp->yielded |= hl_bit(t->lane);
     hl_suspend(t);
+}
+
+void hl_yield(hl_thread *t) {
+    if (!t->cluster->run->lockstep) t->warp->polling |= hl_bit(t->lane);
+    step_aside(t);
 }
 
 void hl_cluster_stop(hl_cluster *c) {
@@ -163,7 +168,7 @@ void hl_on_loop(hl_thread *t, const hl_point *p, uint64_t value) {
     if (--t->slice == 0) {
         t->slice = fresh_slice(t->cluster);
         if (atomic_load_explicit(&run->stopped, memory_order_relaxed)) hl_cluster_stop(t->cluster);
-        hl_yield(t);
+        step_aside(t);
     }
     if ((p->meets && run->lockstep) || (p->banks && run->counts_banks)) hl_meet(t, p, NULL);
 }

@@ -63,7 +63,9 @@ static void check_target(const expectation *e, const char *target, bool mended) 
                       e->path, mended ? ", mended," : "", target, run % 2 ? "early" : "late", run / 2, haul_status_name(status),
                       haul_diag_text(f.diag));
     }
-    if (correct || mended) fixture_launch_clean(&f, (haul_check_options){.flags = HAUL_CHECK_OFF});
+    static const uint32_t other_modes[] = {HAUL_CHECK_OFF, HAUL_CHECK_TRACE | HAUL_CHECK_BANK_CONFLICTS};
+    for (int i = 0; (correct || mended) && i < COUNT_OF(other_modes); i++)
+        fixture_launch_clean(&f, (haul_check_options){.flags = other_modes[i], .step_limit = STEP_LIMIT});
     fixture_destroy(&f);
 }
 

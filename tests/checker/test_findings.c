@@ -84,7 +84,8 @@ START_TEST(an_index_undoes_the_layout) {
         int64_t index[] = {(int64_t)(next_random(&state) % 3), (int64_t)(next_random(&state) % 10),
                            (int64_t)(next_random(&state) % 128)};
         for (int dim = 0; dim < 3; dim++) haul_launch_set_int(f.run.launch, (const char *[]){"i", "j", "l"}[dim], index[dim]);
-        ck_assert_mem_eq(fixture_finding(&f, (haul_check_options){0}, HAUL_FINDING_UNINITIALIZED)->index, index, sizeof index);
+        const haul_finding *found = fixture_finding(&f, (haul_check_options){0}, HAUL_FINDING_UNINITIALIZED);
+        for (int dim = 0; dim < 3; dim++) ck_assert_int_eq(found->index[dim], index[dim]);
     }
     fixture_destroy(&f);
 }

@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 
 /* The linker sends the library's calls here. */
-void *fail_hl_malloc(size_t bytes) __asm__("__wrap_hl_malloc");
+void *fail_hl_malloc(size_t bytes) __asm__("__wrap_hl_malloc"); /* NOLINT(misc-use-internal-linkage) */
 void *real_hl_malloc(size_t bytes) __asm__("__real_hl_malloc");
 
 static atomic_int countdown; /* the allocation that brings it from 1 to 0 fails */
