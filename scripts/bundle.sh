@@ -15,7 +15,7 @@ mapfile -t programs < <(ctest --test-dir $folder -N -L device -E '^bench_' |
   sed -n -e 's|^ *Test *#.*: example_|examples/|p' -e 's|^ *Test *#.*: |tests/|p')
 programs+=(bin/haul-bench)
 build $folder haul-command "${programs[@]#*/}"
-programs+=(bin/haul)
+programs+=(bin/haul lib/haul-worker)
 
 rm -rf $stage
 mkdir -p $stage/lib/spare

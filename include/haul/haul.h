@@ -19,6 +19,7 @@
 #include "haul/sync.h"
 #include "haul/target.h"
 #include "haul/tile.h"
+#include "haul/tune.h"
 
 #ifndef HAUL_NO_LOCATIONS
 #include "haul/locations.h"

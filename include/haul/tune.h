@@ -1,0 +1,155 @@
+/* Searching a kernel's parameters for the fastest candidate that is right. docs/tuning.md is the guide.
+ *
+ * A tuner belongs to one thread at a time. Callbacks run on that thread only, and may read results but not start a search. */
+#ifndef HAUL_TUNE_H
+#define HAUL_TUNE_H
+
+#include "haul/builder.h"
+#include "haul/cache.h"
+#include "haul/launch.h"
+
+typedef struct haul_tuner haul_tuner;
+typedef struct haul_trial haul_trial; /* one candidate and what became of it; it belongs to its tuner */
+
+enum {
+    HAUL_TUNE_RANDOM = 1,    /* take the candidates in an order drawn from the seed, not one after another */
+    HAUL_TUNE_ISOLATE = 2,   /* run them in a worker process. Without it, one that faults or hangs does so in the caller's */
+    HAUL_TUNE_SCREEN = 4,    /* run each on the CPU device's checker first */
+    HAUL_TUNE_WARM_L2 = 8,   /* do not flush L2 before each timed run */
+    HAUL_TUNE_FRESH = 16,    /* take nothing from the record, but add to it */
+    HAUL_TUNE_NO_RECORD = 32 /* neither read nor write one */
+};
+
+typedef struct haul_tune_options {
+    uint32_t size;
+    uint32_t flags;
+    uint64_t seed;
+    uint32_t max_trials; /* counting those that are rejected or recalled; 0 is no limit */
+    uint32_t budget_ms;  /* from the start of a run, or the first ask; 0 is no limit */
+    /* Of one candidate in the worker. By default it is 30 s, and less once quick candidates have passed; on the CPU device it is
+     * 10 minutes. */
+    uint32_t timeout_ms;
+    uint32_t threads;    /* that compile; one for each core by default */
+    const char *problem; /* tells records of one kernel and device apart, beside the arguments' types, shapes and scalars */
+    const char *records; /* a folder; the default is $HAUL_TUNE_DIR, or else haul/tuning/ in XDG's state folder */
+    const haul_compile_options *compile; /* destroy its cache after the tuner */
+} haul_tune_options;
+
+/* `name` is the kernel's. Destroy the tuner before its device. */
+HAUL_API haul_status haul_tuner_create(const char *name, haul_device *device, const haul_tune_options *options,
+                                       haul_tuner **out_tuner, haul_diag **out_diag);
+HAUL_API void haul_tuner_destroy(haul_tuner *tuner);
+
+/* Setting up. As with a builder, the first mistake is kept, and every later call that has a status reports it. The first such
+ * call also ends the setting up. */
+
+enum { HAUL_MAX_TUNE_PARAMS = 32 };
+
+/* The candidates are all combinations of the parameters' values. The last parameter varies fastest. */
+HAUL_API void haul_tuner_add_param(haul_tuner *tuner, const char *name, const int64_t *values, uint32_t count);
+/* A combination for which it returns 0 is no candidate. The trial is valid during the call only. */
+typedef int32_t (*haul_tune_constraint)(void *context, const haul_trial *trial);
+HAUL_API void haul_tuner_set_constraint(haul_tuner *tuner, haul_tune_constraint allows, void *context);
+
+/* Adds a candidate's parameters, grid and body to a new builder, which the tuner finishes. */
+typedef void (*haul_tune_build)(void *context, haul_builder *b, const haul_trial *trial, const haul_target *target);
+HAUL_API void haul_tuner_set_build(haul_tuner *tuner, haul_tune_build build, void *context);
+/* In its place: gives the tuner a finished kernel, as from haul_kernel_parse. */
+typedef haul_status (*haul_tune_make)(void *context, const haul_trial *trial, const haul_target *target, haul_kernel **out_kernel,
+                                      haul_diag **out_diag);
+HAUL_API void haul_tuner_set_make(haul_tuner *tuner, haul_tune_make make, void *context);
+
+/* The arguments, as for a launch, but `data` is a HOST array, or NULL for zeros. Each candidate starts from a fresh copy. */
+HAUL_API void haul_tuner_set_int(haul_tuner *tuner, const char *name, int64_t value);
+HAUL_API void haul_tuner_set_float(haul_tuner *tuner, const char *name, double value);
+HAUL_API void haul_tuner_set_view(haul_tuner *tuner, const char *name, haul_type element, const void *data, uint32_t rank,
+                                  const int64_t *shape, const int64_t *strides);
+/* What a view must hold afterwards, laid out as its data: each element within `absolute + relative * |expected|`. Every view that
+ * the kernel writes needs this; NULL accepts anything. A view that is only written is poisoned first, so all of it must be. */
+HAUL_API void haul_tuner_expect(haul_tuner *tuner, const char *name, const void *expected, double absolute, double relative);
+/* The arguments and expectations that follow are a second, smaller problem, which candidates are screened on. For a kernel with
+ * its sizes built in, set a second build or make callback afterwards. It implies HAUL_TUNE_SCREEN. */
+HAUL_API void haul_tuner_begin_screen_problem(haul_tuner *tuner);
+
+/* Times a candidate in the tuner's place, after the tuner has validated it if it has arguments. A failure rejects it. */
+typedef haul_status (*haul_tune_measure)(void *context, const haul_trial *trial, const haul_program *program, double *out_ms);
+HAUL_API void haul_tuner_set_measure(haul_tuner *tuner, haul_tune_measure measure, void *context);
+/* Hears of each trial that a run settles, and returns 0 to stop the run. */
+typedef int32_t (*haul_tune_progress)(void *context, const haul_trial *trial);
+HAUL_API void haul_tuner_set_progress(haul_tuner *tuner, haul_tune_progress go_on, void *context);
+
+/* Searching. A candidate that the chip cannot hold or do is rejected; a kernel that is wrong on any chip fails the call. */
+
+/* Tries candidates until the space or the budget is spent; another call goes on from there. It fails if none has passed, with
+ * HAUL_ERROR_DOES_NOT_FIT if none could run, and otherwise HAUL_ERROR_KERNEL. */
+HAUL_API haul_status haul_tuner_run(haul_tuner *tuner, haul_diag **out_diag);
+
+/* The next candidate that is still pending, or NULL when the space or the budget is spent. Several may be out at once. */
+HAUL_API haul_status haul_tuner_ask(haul_tuner *tuner, haul_trial **out_trial, haul_diag **out_diag);
+/* The candidate that a searcher of yours chose, whatever the budget: a value for each parameter, in order, which need not be
+ * among those listed. It may be settled already. */
+HAUL_API haul_status haul_tuner_propose(haul_tuner *tuner, const int64_t *values, haul_trial **out_trial, haul_diag **out_diag);
+/* Compiles, validates and times a trial, unless it is settled. A rejection is no failure. */
+HAUL_API haul_status haul_tuner_evaluate(haul_tuner *tuner, haul_trial *trial, haul_diag **out_diag);
+/* Settles a trial by your own measurement: its time, or the reason to reject it if that is not NULL. It does not validate it. A
+ * trial that has been rejected stays so. */
+HAUL_API haul_status haul_tuner_tell(haul_tuner *tuner, haul_trial *trial, double ms, const char *rejection,
+                                     haul_diag **out_diag);
+
+/* Results */
+
+typedef uint32_t haul_outcome;
+enum {
+    HAUL_OUTCOME_PENDING = 0,
+    HAUL_OUTCOME_TIMED = 1,     /* this and the next have passed */
+    HAUL_OUTCOME_UNTIMED = 2,   /* right on the CPU device, whose times say nothing of a GPU */
+    HAUL_OUTCOME_DUPLICATE = 3, /* the same code as an earlier trial, whose time it has */
+    HAUL_OUTCOME_EXCLUDED = 4,  /* proposed against the constraint */
+    HAUL_OUTCOME_UNFIT = 5,     /* the chip cannot hold or do it, or the arguments break its requirements */
+    HAUL_OUTCOME_WRONG = 6,
+    HAUL_OUTCOME_FINDINGS = 7, /* of the checker */
+    HAUL_OUTCOME_FAULT = 8,
+    HAUL_OUTCOME_TIMEOUT = 9,
+    HAUL_OUTCOME_REFUSED = 10 /* by your measurement */
+};
+
+/* "timed" and so on; NULL past the last one. */
+HAUL_API const char *haul_outcome_name(haul_outcome outcome);
+
+typedef struct haul_trial_info {
+    const char *label;     /* "stages=3 threads=128" */
+    const int64_t *values; /* in the order of the parameters */
+    const char *reason;    /* of a rejection; otherwise "" */
+    double ms;             /* the median, or 0 */
+    haul_outcome outcome;
+    uint32_t repetitions; /* that the tuner timed */
+    uint32_t is_checked;  /* the checker ran it, and found nothing */
+    uint32_t is_recalled; /* it comes from the record */
+} haul_trial_info;
+
+HAUL_API const haul_trial_info *haul_trial_get_info(const haul_trial *trial);
+/* A name that no parameter has gives 0, and is a mistake. */
+HAUL_API int64_t haul_trial_value(const haul_trial *trial, const char *name);
+/* The trial's program, which you destroy. Most are compiled again for this. */
+HAUL_API haul_status haul_trial_program(const haul_trial *trial, haul_program **out_program, haul_diag **out_diag);
+
+/* The settled trials: those that passed, fastest first, and then the others. NULL past the last one. */
+HAUL_API uint32_t haul_tuner_trial_count(const haul_tuner *tuner);
+HAUL_API const haul_trial *haul_tuner_trial(const haul_tuner *tuner, uint32_t rank);
+/* The fastest trial that passed, here or in the record, or NULL. It needs no run, and then no data or expectations either. */
+HAUL_API haul_status haul_tuner_best(haul_tuner *tuner, const haul_trial **out_trial, haul_diag **out_diag);
+/* The record's file, once the setting up has ended; NULL if there is none, or the default folder cannot be written. */
+HAUL_API const char *haul_tuner_record_path(const haul_tuner *tuner);
+
+/* The worker is the small program haul-worker, which loads the very libhaul that started it, and so needs no search path. It is
+ * the first of these that exists:
+ *   $HAUL_WORKER
+ *   LIB/haul-worker                   a build tree, the GPU bundle, a Python wheel
+ *   LIB/haul/haul-worker              an installed prefix
+ *   LIB/../libexec/haul/haul-worker   likewise
+ * LIB is the folder of libhaul, with links followed. If there is none, a search fails with HAUL_ERROR_NO_DEVICE.
+ *
+ * This is all that it does: runs the candidates that a tuner sends over a socket, until that is closed. */
+HAUL_API haul_status haul_worker_serve(int32_t descriptor, haul_diag **out_diag);
+
+#endif

@@ -1,0 +1,145 @@
+/* The record's file. It is text: a version, a heading, and a line for each trial, of these fields between tabs:
+ *
+ *     checksum of the rest, outcome, label, bits of the time, repetitions, checked, kernel, code, conditions, reason
+ *
+ * Numbers are hexadecimal. Each line is one write that begins with its newline, so processes can share the file, and a line that
+ * a crash cut short spoils no other. */
+#include "tune/record.h"
+
+#include "cache/files.h"
+#include "codegen/wire.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { FORMAT_VERSION = 1, HEXADECIMAL = 16 };
+
+static const char first_words[] = "haul tuning record ";
+static const uint64_t max_bytes = UINT64_C(1) << 30;
+
+const char *haul_outcome_name(haul_outcome outcome) {
+    static const char *const names[] = {"pending", "timed",    "untimed", "duplicate", "excluded", "unfit",
+                                        "wrong",   "findings", "fault",   "timeout",   "refused"};
+    _Static_assert(HL_COUNT(names) == HAUL_OUTCOME_REFUSED + 1, "an outcome has no name");
+    return outcome < HL_COUNT(names) ? names[outcome] : NULL;
+}
+
+static void replace(char *text, char from, char to) {
+    while ((text = strchr(text, from))) *text = to;
+}
+
+static const char *take_field(char **rest) {
+    const char *field = strsep(rest, "\t");
+    return field ? field : "";
+}
+
+static uint64_t take_number(char **rest) { return strtoull(take_field(rest), NULL, HEXADECIMAL); }
+
+static bool read_line(char *line, hl_entry *entry) {
+    uint64_t checksum = take_number(&line);
+    if (!line || checksum != hl_checksum(line, strlen(line))) return false;
+    const char *outcome = take_field(&line);
+    entry->outcome = HAUL_OUTCOME_TIMED;
+    while (haul_outcome_name(entry->outcome) && strcmp(haul_outcome_name(entry->outcome), outcome) != 0) entry->outcome++;
+    entry->label = take_field(&line);
+    entry->ms = haul_float_from_bits(HAUL_F64, take_number(&line));
+    entry->repetitions = (uint32_t)take_number(&line);
+    entry->is_checked = take_number(&line) != 0;
+    entry->kernel = take_number(&line);
+    entry->code = take_number(&line);
+    entry->conditions = take_number(&line);
+    entry->reason = line;
+    if (line) replace(line, '\v', '\n');
+    return line && haul_outcome_name(entry->outcome) && entry->ms >= 0;
+}
+
+static int by_label(const void *left, const void *right) {
+    return strcmp(((const hl_entry *)left)->label, ((const hl_entry *)right)->label);
+}
+
+/* The labels lie in the file's bytes, so their addresses give the order of the lines. */
+static int by_label_newest_first(const void *left, const void *right) {
+    const char *a = ((const hl_entry *)left)->label, *b = ((const hl_entry *)right)->label;
+    int order = by_label(left, right);
+    return order ? order : (a < b) - (a > b);
+}
+
+static haul_status read_lines(hl_record *record, haul_diag **out_diag) {
+    size_t lines = 1;
+    for (size_t at = 0; at < record->bytes.length; at++) {
+        if (!record->bytes.data[at]) record->bytes.data[at] = '\n';
+        lines += record->bytes.data[at] == '\n';
+    }
+    hl_entry *entries = record->entries = hl_malloc(lines * sizeof *entries);
+    if (!entries) return hl_fail_memory(out_diag);
+    size_t count = 0;
+    for (char *rest = record->bytes.data; rest;) count += read_line(strsep(&rest, "\n"), &entries[count]);
+    qsort(entries, count, sizeof *entries, by_label_newest_first);
+    for (size_t i = 0; i < count; i++)
+        if (!record->count || by_label(&entries[record->count - 1], &entries[i]) != 0) entries[record->count++] = entries[i];
+    return HAUL_OK;
+}
+
+haul_status hl_record_read(hl_record *record, haul_diag **out_diag) {
+    int descriptor = open(record->path.data, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0) return HAUL_OK;
+    bool is_read = hl_read_file_bytes(descriptor, max_bytes, &record->bytes), lacks_memory = !is_read && errno == ENOMEM;
+    close(descriptor);
+    if (!is_read) return lacks_memory ? hl_fail_memory(out_diag) : HAUL_OK;
+    const char *text = record->bytes.data;
+    unsigned long version =
+        strncmp(text, first_words, strlen(first_words)) == 0 ? strtoul(text + strlen(first_words), NULL, 10) : 0;
+    if (version > FORMAT_VERSION)
+        return hl_fail(out_diag, HAUL_ERROR_UNSUPPORTED,
+                       "the record %s has format %lu, and haul %s reads format %d; upgrade haul, or use another folder",
+                       record->path.data, version, haul_version(), FORMAT_VERSION);
+    return read_lines(record, out_diag);
+}
+
+hl_entry *hl_record_find(const hl_record *record, const char *label) {
+    return record->count ? bsearch(&(hl_entry){.label = label}, record->entries, record->count, sizeof(hl_entry), by_label)
+                         : NULL;
+}
+
+static void write_line(hl_text *out, const hl_entry *entry) {
+    hl_text line = {0};
+    hl_text_format(&line, "%s\t%s\t%" PRIx64 "\t%x\t%x\t%" PRIx64 "\t%" PRIx64 "\t%" PRIx64 "\t%s",
+                   haul_outcome_name(entry->outcome), entry->label, haul_float_to_bits(HAUL_F64, entry->ms), entry->repetitions,
+                   entry->is_checked, entry->kernel, entry->code, entry->conditions, entry->reason);
+    out->failed |= line.failed;
+    if (!line.failed) {
+        replace(line.data, '\n', '\v');
+        hl_text_format(out, "\n%016" PRIx64 "\t%s", hl_checksum(line.data, line.length), line.data);
+    }
+    hl_text_release(&line);
+}
+
+bool hl_record_append(const hl_record *record, const hl_entry *entry) {
+    const int flags = O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK, mode = DEFFILEMODE;
+    int descriptor = open(record->path.data, flags, mode);
+    if (descriptor < 0 && hl_make_folder(record->folder.data)) descriptor = open(record->path.data, flags, mode);
+    if (descriptor < 0) return false;
+    hl_text text = {0};
+    if (lseek(descriptor, 0, SEEK_END) == 0)
+        hl_text_format(&text, "%s%d\n# %s", first_words, FORMAT_VERSION, record->heading.data);
+    write_line(&text, entry);
+    int error = text.failed ? ENOMEM : hl_write_file_bytes(descriptor, text.data, text.length) ? 0 : errno;
+    hl_text_release(&text);
+    if (close(descriptor) != 0 && !error) error = errno;
+    errno = error;
+    return !error;
+}
+
+void hl_record_release(hl_record *record) {
+    hl_text_release(&record->folder);
+    hl_text_release(&record->path);
+    hl_text_release(&record->heading);
+    hl_text_release(&record->bytes);
+    hl_free(record->entries);
+    *record = (hl_record){0};
+}

@@ -1,0 +1,44 @@
+/* A test stand: a problem's arrays on a device, where candidates are validated and timed. */
+#ifndef HL_TUNE_STAND_H
+#define HL_TUNE_STAND_H
+
+#include "haul/tune.h"
+#include "tune/problem.h"
+
+typedef struct hl_verdict {
+    haul_outcome outcome;
+    double ms;
+    uint32_t repetitions;
+    bool loses_device; /* this process can run nothing more on it */
+    hl_text reason;
+} hl_verdict;
+
+typedef struct hl_timing {
+    bool is_wanted, flushes_l2;
+    double best_ms; /* of the candidates so far, or 0 */
+    uint32_t timeout_ms;
+} hl_timing;
+
+enum { HL_MAX_REPETITIONS = 50 };
+
+/* Set the first two fields, and zero the rest. All else is made when it is first needed. */
+typedef struct hl_stand {
+    haul_device *device;
+    const hl_problem *problem;
+    struct hl_stand_view {
+        haul_access access;      /* by the current candidate */
+        char *memory, *copy;     /* on the device; the copy restores a view that is both read and written */
+        char *images[2];         /* plain and poisoned */
+        char *result, *approved; /* images after a run: the newest, and the last that was right */
+    } views[HL_MAX_PARAMS];
+    void *flush;
+    size_t flush_bytes;
+    haul_event *events[HL_MAX_REPETITIONS][2];
+} hl_stand;
+
+/* Runs a program that passes hl_problem_check, and fills in the empty verdict. A failure is the stand's, not the candidate's. */
+haul_status hl_stand_try(hl_stand *stand, const haul_program *program, const hl_timing *timing, hl_verdict *out_verdict,
+                         haul_diag **out_diag);
+void hl_stand_release(hl_stand *stand);
+
+#endif

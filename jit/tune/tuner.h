@@ -1,0 +1,128 @@
+/* A tuner and its trials. setup.c fills a tuner in, trial.c takes one candidate through its steps, results.c keeps what became of
+ * each, and search.c chooses them. */
+#ifndef HL_TUNE_TUNER_H
+#define HL_TUNE_TUNER_H
+
+#include "cache/crew.h"
+#include "tune/record.h"
+#include "tune/space.h"
+#include "tune/worker.h"
+
+/* A callback of the user's. */
+#define HL_CALLBACK(type) \
+    struct {              \
+        type call;        \
+        void *context;    \
+    }
+
+/* A way to a candidate's kernel. `make` goes first. */
+typedef struct hl_maker {
+    haul_tune_build build;
+    haul_tune_make make;
+    void *context;
+} hl_maker;
+
+struct haul_trial {
+    haul_trial_info info;
+    haul_tuner *tuner;
+    int64_t values[HAUL_MAX_TUNE_PARAMS];
+    hl_text label;
+    bool is_taken;              /* the search has come to it */
+    bool is_out;                /* a run or the user has it, or had it until it was settled */
+    uint64_t kernel_hash;       /* 0 until it is built */
+    uint64_t code_hash;         /* 0 until it is compiled */
+    const haul_trial *twin;     /* an earlier trial with the same kernel */
+    haul_kernel *kernel;        /* while it is pending */
+    haul_kernel *screen_kernel; /* likewise, if the screen problem has kernels of its own */
+    haul_program *program;      /* likewise, and while it is the best */
+
+    /* While a thread of the pool has the trial, that thread alone touches these and the program. */
+    hl_task task;
+    bool is_compiled, is_checked;
+    uint64_t compiled_hash;
+    hl_verdict verdict;
+    haul_diag *failure;
+};
+
+struct haul_tuner {
+    haul_device *device;
+    const haul_target *target;
+    const char *name;
+    haul_tune_options options; /* with the threads counted, and copies of what it points to */
+    haul_compile_options compile;
+    hl_text copies; /* the pointers to all that was copied from the caller */
+    haul_diag *mistake;
+
+    hl_tune_space space;
+    hl_problem problem, screen_problem;
+    bool has_screen_problem;
+    HL_CALLBACK(haul_tune_constraint) constraint;
+    hl_maker maker, screen_maker;
+    HL_CALLBACK(haul_tune_measure) measure;
+    HL_CALLBACK(haul_tune_progress) progress;
+
+    bool is_set_up, is_busy;
+    uint64_t next_index;
+    uint32_t given_back; /* the trials that were taken and are not out: a run stopped before it came to them */
+    uint32_t taken;      /* the candidates that count against max_trials */
+    double deadline;     /* 0 until the search begins */
+    haul_trial **trials, **ranked;
+    uint32_t trial_count, ranked_count, capacity;
+
+    hl_record record;       /* with no path if none is kept */
+    uint64_t conditions[2]; /* what a rejection rests on, and what a pass does */
+    hl_stand stand;
+    hl_worker worker;
+    double longest_pass_ms; /* that a candidate has taken in the worker */
+};
+
+static inline bool hl_has_passed(haul_outcome outcome) {
+    return outcome == HAUL_OUTCOME_TIMED || outcome == HAUL_OUTCOME_UNTIMED;
+}
+static inline bool hl_is_pending(const haul_trial *trial) { return trial->info.outcome == HAUL_OUTCOME_PENDING; }
+static inline bool hl_can_build(const hl_maker *maker) { return maker->build || maker->make; }
+static inline bool hl_is_on_cpu(const haul_tuner *tuner) {
+    return haul_device_get_info(tuner->device)->backend == HAUL_BACKEND_CPU;
+}
+/* A short hash, which is never 0. */
+static inline uint64_t hl_hash_end_short(hl_hasher *h) { return hl_load_little(hl_hash_end(h).bytes, sizeof(uint64_t)) | 1; }
+
+/* setup.c */
+
+/* Keeps the first mistake, as HAUL_ERROR_ARGUMENT. */
+void hl_tuner_defer(haul_tuner *tuner, const char *format, ...) HL_PRINTF(2, 3);
+/* Fails with that mistake, if there is one. */
+haul_status hl_tuner_report(const haul_tuner *tuner, haul_diag **out_diag);
+
+/* trial.c */
+
+bool hl_tuner_allows(haul_tuner *tuner, const int64_t *values);
+/* NULL if there is none. */
+haul_trial *hl_trial_find(const haul_tuner *tuner, const int64_t *values);
+/* Adds a pending trial. */
+haul_status hl_trial_create(haul_tuner *tuner, const int64_t *values, haul_trial **out_trial, haul_diag **out_diag);
+void hl_trial_destroy(haul_trial *trial);
+/* Builds a pending trial's kernel, unless it has one, and settles it if that or the record is enough. */
+haul_status hl_trial_build(haul_trial *trial, haul_diag **out_diag);
+/* All that needs no callback and no GPU run, for a trial that is built: a task for any thread. */
+void hl_trial_compile(void *context);
+/* Settles a trial that is built, and compiles it first unless that is done or needless. */
+haul_status hl_trial_finish(haul_trial *trial, haul_diag **out_diag);
+
+/* results.c */
+
+/* Chooses the record, and reads it. */
+haul_status hl_results_open(haul_tuner *tuner, haul_diag **out_diag);
+/* Settles a trial from the record, if that has it for the same kernel and conditions. */
+haul_status hl_results_recall(haul_trial *trial, haul_diag **out_diag);
+/* Brings in the record's best trial, if it beats those here. */
+haul_status hl_results_recall_best(haul_tuner *tuner, haul_diag **out_diag);
+/* Settles a trial by its verdict: ranks it, records it, and drops what it no longer needs. */
+haul_status hl_results_settle(haul_trial *trial, haul_diag **out_diag);
+/* The same, with this outcome and reason. */
+haul_status hl_results_settle_as(haul_trial *trial, haul_outcome outcome, haul_diag **out_diag, const char *format, ...)
+    HL_PRINTF(4, 5);
+/* The first in rank, if it has passed; otherwise NULL. */
+const haul_trial *hl_results_leader(const haul_tuner *tuner);
+
+#endif

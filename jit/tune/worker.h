@@ -1,0 +1,23 @@
+/* A stand in another process, which a candidate can ruin without harm to this one. */
+#ifndef HL_TUNE_WORKER_H
+#define HL_TUNE_WORKER_H
+
+#include "tune/messages.h"
+
+#include <sys/types.h>
+
+/* Set the greeting, and zero the rest. */
+typedef struct hl_worker {
+    hl_greeting greeting;
+    pid_t process; /* 0 while there is none */
+    hl_link link;
+    int log;        /* a file that takes what the process prints */
+    double last_ms; /* that the last exchange took */
+} hl_worker;
+
+/* As hl_stand_try. It starts a process when there is none, and ends one that hangs or loses its device. */
+haul_status hl_worker_try(hl_worker *worker, const haul_program *program, const hl_timing *timing, hl_verdict *out_verdict,
+                          haul_diag **out_diag);
+void hl_worker_stop(hl_worker *worker);
+
+#endif

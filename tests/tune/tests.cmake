@@ -1,0 +1,2 @@
+target_link_libraries(tune_helpers PUBLIC command_helpers device_helpers)
+set_tests_properties(tune_devices PROPERTIES LABELS device)
