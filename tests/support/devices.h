@@ -24,7 +24,7 @@ const char *output_of(const haul_program *program, haul_output output, size_t *o
 /* What the chip will run, as text: the PTX, or the disassembled code object. Free it. */
 char *final_code_of(const haul_program *program);
 
-enum { MAX_TEST_BUFFERS = 32 };
+enum { MAX_TEST_BUFFERS = 64 };
 
 /* A kernel that is loaded on a device. Set its scalars, grid and checks on `launch`. */
 typedef struct test_run {

@@ -1,0 +1,135 @@
+/* Atomics and fences. Each result is one that no order of the threads can change. */
+#include "conformance/cases.h"
+
+enum { CELLS = 4, ORDERS = HAUL_SEQ_CST + 1, SCOPES = HAUL_SCOPE_SYSTEM + 1 };
+
+static bool has_op(haul_type type, haul_atomic_op op) {
+    if (haul_type_size(type) == 2) return op == HAUL_ATOMIC_ADD;
+    return !is_real(type) || op <= HAUL_ATOMIC_MAX || op == HAUL_ATOMIC_EXCHANGE;
+}
+
+/* Floats are small whole numbers, whose sums are exact in any order. */
+static array *tamed(trial *t, array *a) {
+    if (is_real(a->type)) SET_ALL(a, draw(t, 2) ? 1 + draw(t, 7) : -1 - draw(t, 7));
+    return a;
+}
+
+/* Cells 0 to CELLS - 1 are contended; after them each thread has its own. `cells` mirrors row `op` of `memory`, or is that row.
+ */
+static void check_op(trial *t, haul_builder *b, haul_atomic_op op, array *memory, const array *values, haul_value *shared) {
+    int64_t width = CELLS + t->threads, row = (op - HAUL_ATOMIC_ADD) * width;
+    haul_value *global = haul_slice(b, memory->view, 0, INT(row), INT(width)), *cells = shared ? shared : global;
+    haul_value *value = load_item(t, values, 1);
+    haul_scope scope = shared ? HAUL_SCOPE_BLOCK : HAUL_SCOPE_DEVICE;
+    if (shared) {
+        HAUL_FOR (b, at, t->thread, INT(width), INT(t->threads)) haul_store(b, AT(shared, at), LOAD(global, at));
+        haul_barrier(b);
+    }
+    EXPECT_ALL(record(t, haul_atomic(b, op, AT(cells, ADD(t->thread, INT(CELLS))), value, HAUL_RELAXED, scope), "the old value"),
+               element(memory, row + CELLS + i));
+    if (op != HAUL_ATOMIC_EXCHANGE) haul_atomic(b, op, AT(cells, REM(t->thread, INT(CELLS))), value, HAUL_RELAXED, scope);
+    if (shared) {
+        haul_barrier(b);
+        HAUL_FOR (b, at, t->thread, INT(width), INT(t->threads)) haul_store(b, AT(global, at), LOAD(shared, at));
+    }
+
+    for (int i = 0; i < t->threads; i++) {
+        int64_t own = row + CELLS + i, contended = row + i % CELLS;
+        expect(memory, own, combined(op, memory->type, element(memory, own), element(values, i)));
+        number so_far = number_of(memory->type, memory->after[contended]);
+        if (op != HAUL_ATOMIC_EXCHANGE) expect(memory, contended, combined(op, memory->type, so_far, element(values, i)));
+    }
+}
+
+/* Odd threads expect what is not there. */
+static void check_cas_and_moves(trial *t, haul_builder *b, haul_value *cells, const array *olds, const array *values) {
+    haul_value *cell = AT(cells, t->thread), *old = load_item(t, olds, 1), *value = load_item(t, values, 1);
+    haul_atomic_store(b, cell, old, HAUL_RELAXED, HAUL_SCOPE_BLOCK);
+    EXPECT(haul_atomic_load(b, cell, HAUL_RELAXED, HAUL_SCOPE_BLOCK), element(olds, i));
+    if (is_real(olds->type)) return;
+    haul_value *odd = haul_convert(b, olds->type, haul_and(b, t->thread, INT(1)));
+    haul_value *guess = haul_xor(b, old, haul_shl(b, odd, t->thread));
+    EXPECT(haul_atomic_cas(b, cell, guess, value, HAUL_RELAXED, HAUL_SCOPE_BLOCK), element(olds, i));
+    EXPECT(haul_load(b, cell), element(i % 2 ? olds : values, i));
+}
+
+void atomic_ops(trial *t, haul_builder *b) {
+    static const haul_type types[] = {HAUL_I32, HAUL_U32, HAUL_I64, HAUL_U64, HAUL_F32, HAUL_F64, HAUL_F16, HAUL_BF16};
+    haul_type type = types[t->variant];
+    set_shape(t, 96, 1);
+    array *values = tamed(t, input(t, type, t->items));
+    haul_value *shared = haul_shared_1d(b, "cells", type, CELLS + t->threads);
+    for (int in_shared = 0; in_shared < 2; in_shared++) {
+        array *memory = tamed(t, output(t, type, (int64_t)HAUL_ATOMIC_EXCHANGE * (CELLS + t->threads)));
+        for (haul_atomic_op op = HAUL_ATOMIC_ADD; op <= HAUL_ATOMIC_EXCHANGE; op++)
+            if (has_op(type, op)) check_op(t, b, op, memory, values, in_shared ? shared : NULL);
+    }
+    if (haul_type_size(type) == 2) return;
+    array *olds = input(t, type, t->items), *cells = output(t, type, t->items);
+    check_cas_and_moves(t, b, cells->view, olds, values);
+    EXPECT_ALL(cells, element(i % 2 || is_real(type) ? olds : values, i));
+    check_cas_and_moves(t, b, shared, olds, values);
+}
+
+void atomic_orders_and_scopes(trial *t, haul_builder *b) {
+    set_shape(t, 32, 1);
+    array *cells = output(t, HAUL_I32, t->items), *total = output(t, HAUL_I32, 1);
+    SET_ALL(cells, i);
+    haul_value *cell = AT(cells->view, t->thread), *sum = INT(0);
+    int64_t added = 0, reads = 0, seen = 0; /* the sum will be `reads` times the thread's number, and `seen` more */
+    for (uint32_t n = 0; n < ORDERS * SCOPES; n++) {
+        haul_order order = n % ORDERS;
+        haul_scope scope = n / ORDERS;
+        haul_atomic(b, HAUL_ATOMIC_ADD, AT(total->view, INT(0)), INT(n), order, scope);
+        sum = ADD(sum, haul_atomic_cas(b, cell, ADD(t->thread, INT(added)), ADD(t->thread, INT(added + 1)), order, scope));
+        reads++;
+        seen += added++;
+        if (order != HAUL_RELAXED) haul_fence(b, order, scope);
+        if (order != HAUL_ACQUIRE && order != HAUL_ACQ_REL)
+            haul_atomic_store(b, cell, ADD(t->thread, INT(added += 5)), order, scope);
+        if (order == HAUL_RELEASE || order == HAUL_ACQ_REL) continue;
+        sum = ADD(sum, haul_atomic_load(b, cell, order, scope));
+        reads++;
+        seen += added;
+    }
+    EXPECT(sum, reads * i + seen);
+    EXPECT_ALL(cells, i + added);
+    expect(total, 0, element(total, 0) + (number)t->items * ORDERS * SCOPES * (ORDERS * SCOPES - 1) / 2);
+}
+
+/* Each block publishes its part and takes a ticket, and the one that comes last reads all the parts: with an acquiring and
+ * releasing atomic, and then with fences round a relaxed one. Meanwhile threads count themselves by compare-and-swap. */
+void last_block_sums(trial *t, haul_builder *b) {
+    enum { THREADS = 96, BLOCKS = 5 };
+    set_shape(t, THREADS, BLOCKS);
+    array *parts = output(t, HAUL_I32, t->items), *counters = output(t, HAUL_I32, 2), *sums = output(t, HAUL_I32, THREADS);
+    SET_ALL(counters, 0);
+    haul_value *ticket = haul_shared_1d(b, "ticket", HAUL_I32, 1);
+    haul_store(b, AT(parts->view, t->item), MUL(t->item, INT(3)));
+    haul_barrier(b);
+    HAUL_IF (b, EQ(t->thread, INT(0))) {
+        if (t->variant) haul_fence(b, HAUL_RELEASE, HAUL_SCOPE_DEVICE);
+        haul_value *mine = haul_atomic(b, HAUL_ATOMIC_ADD, AT(counters->view, INT(0)), INT(1),
+                                       t->variant ? HAUL_RELAXED : HAUL_ACQ_REL, HAUL_SCOPE_DEVICE);
+        if (t->variant) haul_fence(b, HAUL_ACQUIRE, HAUL_SCOPE_DEVICE);
+        haul_store(b, AT(ticket, INT(0)), mine);
+    }
+    haul_barrier(b);
+    HAUL_IF (b, EQ(LOAD(ticket, INT(0)), INT(BLOCKS - 1))) {
+        haul_var *sum = haul_var_create(b, "sum", INT(0));
+        HAUL_FOR (b, at, t->thread, INT(t->items), INT(THREADS)) haul_set(b, sum, ADD(GET(sum), LOAD(parts->view, at)));
+        haul_store(b, AT(sums->view, t->thread), GET(sum));
+    }
+
+    haul_var *guess = haul_var_create(b, "guess", INT(0));
+    haul_loop(b);
+    haul_value *tried = GET(guess);
+    haul_set(b, guess,
+             haul_atomic_cas(b, AT(counters->view, INT(1)), tried, ADD(tried, INT(1)), HAUL_RELAXED, HAUL_SCOPE_DEVICE));
+    haul_while(b, haul_ne(b, GET(guess), tried));
+    haul_end(b);
+
+    EXPECT_ALL(parts, 3 * i);
+    EXPECT_ALL(counters, i ? t->items : BLOCKS);
+    EXPECT_ALL(sums, 3 * (BLOCKS * i + THREADS * BLOCKS * (BLOCKS - 1) / 2));
+}
