@@ -131,11 +131,15 @@ static LLVMValueRef lower_dma(hl_lowering *l, const hl_op *op) {
     return call;
 }
 
+/* LLVM knows of only the end that each of these writes, and would move it before the store that makes its source. Nor does it
+ * wait for LDS writes before an asynchronous read of LDS, which goes another way. */
 static LLVMValueRef lower_async(hl_lowering *l, const hl_op *op) {
     bool loads = op->code == HL_LDS_ASYNC_LOAD;
     const char *name = hl_arena_format(&l->arena, "llvm.amdgcn.global.%s.lds.b%d", loads ? "load.async.to" : "store.async.from",
                                        8 * (int)op->attr[0]);
     LLVMValueRef global = opaque_address(l, loads ? source_or_zeros(l, op) : hl_arg(l, 0));
+    hl_build_fence(l, LLVMAtomicOrderingRelease, "wavefront");
+    if (!loads && !l->for_cpu) HL_CALL(l, "llvm.amdgcn.s.wait.dscnt", l->none, LLVMConstNull(l->i16));
     return HL_CALL(l, name, l->none, global, hl_arg(l, !loads), hl_const32(l, 0), hl_const32(l, 0));
 }
 

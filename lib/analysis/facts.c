@@ -6,6 +6,7 @@
 #include <string.h>
 
 enum { GROWTHS_BEFORE_WIDENING = 3, WALKS_BEFORE_GIVING_UP = 24, MAX_ALIGNMENT_ZEROS = 10, LOCAL_ALIGNMENT = 16 };
+enum { MAX_INVARIANCE_STEPS = 64 };
 
 typedef struct hl_fact_entry {
     hl_fact fact;
@@ -13,6 +14,8 @@ typedef struct hl_fact_entry {
     uint8_t growths; /* of a variable's range */
     uint8_t splits;  /* of an if or a loop: the spread of the decision to be inside it */
     uint8_t control;
+    bool lanes_jump_apart;        /* of a loop */
+    uint32_t position, last_exit; /* in the text; the second is of a loop's last break or return */
 } entry;
 
 static entry *entry_of(hl_facts *f, const hl_op *op) {
@@ -110,6 +113,7 @@ typedef struct walker {
     hl_facts *f;
     bool changed, gives_up;
     uint8_t returned; /* the spread of the returns so far */
+    uint32_t position;
 } walker;
 
 /* The spread of the decisions that lead from `outer` down to `op`. */
@@ -144,8 +148,14 @@ static void assign(walker *w, const hl_op *op, const hl_op *var, const hl_op *va
 
 /* A jump that only some threads take splits the loops that it leaves. */
 static void jump(walker *w, const hl_op *op) {
-    for (const hl_op *loop = hl_loop_around(op->parent); loop; loop = op->code == HL_RETURN ? hl_loop_around(loop->parent) : NULL)
-        raise_to(w, &w->f->entries[loop->id].splits, splits_between(w, op, loop->regions));
+    for (const hl_op *loop = hl_loop_around(op->parent); loop;
+         loop = op->code == HL_RETURN ? hl_loop_around(loop->parent) : NULL) {
+        entry *left = &w->f->entries[loop->id];
+        uint8_t splits = splits_between(w, op, loop->regions);
+        raise_to(w, &left->splits, splits);
+        left->lanes_jump_apart |= splits == HL_VARIES;
+        if (op->code != HL_CONTINUE) left->last_exit = w->position;
+    }
     if (op->code == HL_RETURN) w->returned = (uint8_t)hl_max(w->returned, splits_between(w, op, &w->f->k->body));
 }
 
@@ -157,6 +167,7 @@ static void walk(walker *w, const hl_region *region, uint8_t control) {
         else if (op->type != HAUL_VOID) w->f->entries[op->id].fact = derive(w->f, op);
         entry *own = &w->f->entries[op->id];
         own->known = true;
+        own->position = w->position++;
         own->control = (uint8_t)hl_max(control, w->returned);
         if (!hl_region_count(op)) continue;
         for (uint32_t i = 0; i < op->argc; i++) own->splits = (uint8_t)hl_max(own->splits, hl_fact_of(w->f, op->args[i]).spread);
@@ -176,6 +187,26 @@ hl_facts hl_facts_compute(const haul_kernel *k, uint32_t warp_size, hl_arena *ar
 }
 
 hl_spread hl_control_of(const hl_facts *facts, const hl_op *op) { return (hl_spread)facts->entries[op->id].control; }
+
+static bool is_invariant(const hl_op *value, const hl_op *loop, int *steps) {
+    while (value->forward) value = value->forward;
+    if (!value->parent || !hl_region_within(hl_scope_of(value), loop->regions)) return true;
+    bool holds = hl_is_pure(value) && ++*steps < MAX_INVARIANCE_STEPS;
+    for (uint32_t i = 0; holds && i < value->argc; i++) holds = is_invariant(value->args[i], loop, steps);
+    return holds;
+}
+
+/* Any conditional code with an exit after it is suspect, since LLVM may find that the one always leads to the other. */
+const hl_op *hl_loop_mixing_trips(const hl_facts *facts, const hl_op *op, const hl_op *value) {
+    for (const hl_op *loop = hl_loop_around(op->parent); loop; loop = hl_loop_around(loop->parent)) {
+        const entry *around = &facts->entries[loop->id];
+        bool may_leave = around->last_exit > facts->entries[op->id].position &&
+                         (op->parent != loop->regions || hl_region_jumps(loop->regions));
+        int steps = 0;
+        if (around->lanes_jump_apart && may_leave && !is_invariant(value, loop, &steps)) return loop;
+    }
+    return NULL;
+}
 
 uint32_t hl_alignment_of(hl_facts *facts, const hl_op *place) {
     const hl_op *base = place->args[0];

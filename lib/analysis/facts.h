@@ -29,6 +29,10 @@ hl_facts hl_facts_compute(const haul_kernel *k, uint32_t warp_size, hl_arena *ar
 hl_fact hl_fact_of(hl_facts *facts, const hl_op *op);
 /* The threads that reach an op all together or not at all. The op must be older than the facts. */
 hl_spread hl_control_of(const hl_facts *facts, const hl_op *op);
+/* A wave runs the code that leads out of a loop once, after the loop, for all the lanes that left that way on any trip. There a
+ * value from inside the loop differs between lanes, whatever its spread. Returns such a loop around `op`, which must be older
+ * than the facts, or NULL. */
+const hl_op *hl_loop_mixing_trips(const hl_facts *facts, const hl_op *op, const hl_op *value);
 /* The power of two, in bytes, that a flattened place's address is a multiple of. */
 uint32_t hl_alignment_of(hl_facts *facts, const hl_op *place);
 

@@ -28,9 +28,9 @@ typedef struct hl_flow {
     /* The copy or commit whose token limits the count, and the if or loop (with the region taken) on the path where it does. */
     const hl_op *awaited, *fork;
     uint32_t arm;
-    bool drains_older; /* the wait, in a loop, also completes older copies whose tokens it was not given */
+    bool drains_older; /* the wait, for 0 and in a loop, also completes older copies whose tokens it was not given */
 
-    bool amid_copies;   /* some copy may be in flight here */
+    bool amid_copies;   /* some copy that is awaited later may be in flight here */
     bool awaited_open;  /* of a copy: on some path a wait needs it before any commit has come */
     const hl_op *group; /* of a copy: a commit that closes it */
     /* Of a token that a commit lists: a copy that it holds is still open there on some path, or is closed already. */
@@ -39,7 +39,8 @@ typedef struct hl_flow {
     const hl_op *listed_again; /* of a copy: a commit that lists it where it cannot be open */
 } hl_flow;
 
-/* `flows` has an entry for each op id. Time is linear in the kernel, for a bounded number of tokens in flight at once. */
+/* `flows` has an entry for each op id. Time is linear in the kernel. The price is that with more than some 140 tokens in flight,
+ * each still to be awaited, the oldest are taken for one. */
 void hl_follow_tokens(const haul_kernel *k, hl_flow *flows, hl_arena *scratch);
 
 /* The queue of each token and token variable, by id. It rejects one that would hold tokens of two queues. */

@@ -6,11 +6,9 @@
 typedef struct grouper {
     hl_unit *unit;
     hl_queue queue;
-    const uint8_t *queues;
-    uint32_t *position; /* by id: the order of the text */
-    bool *awaited;      /* by id: a variable that reaches a wait; a copy that some wait needs as the last of its region */
-    hl_op **next_set;   /* by id: chains each variable to its assignments */
-    hl_op_list copies, leaves, work;
+    uint32_t *position;   /* by id: the order of the text */
+    bool *awaited, *seen; /* by id */
+    hl_op_list copies, work;
     const hl_op *commit, *counted_wait; /* the first of each that the user wrote */
 } grouper;
 
@@ -42,6 +40,8 @@ static _Noreturn void reject_closed(const hl_op *commit, const hl_op *copy, cons
     const char *made = line_of(copy, commit), *closed = line_of(group, commit);
     if (group->marks & HL_MARK_PLACED)
         HL_WRONG(commit, "the copy at %s is already in the group that haul closed at %s for an earlier wait", made, closed);
+    if (group == commit)
+        HL_WRONG(commit, "the copy at %s is claimed by two groups: this commit runs again on the next trip of its loop", made);
     if (lists(group, copy))
         HL_WRONG(commit, "the copy at %s is claimed by two groups: the commit at %s lists it too", made, closed);
     HL_WRONG(commit,
@@ -67,51 +67,58 @@ static void check_commit(const grouper *g, const hl_flow *flows, const hl_op *co
     }
 }
 
-/* Notes what a wait or an awaited assignment needs. Of several copies in one region only the last needs a commit after it. */
-static void await_tokens(grouper *g, hl_op *const *tokens, uint32_t count) {
-    hl_arena *scratch = &g->unit->scratch;
-    g->leaves.count = 0;
-    for (uint32_t i = 0; i < count; i++) HL_PUSH(scratch, g->leaves, tokens[i]);
-    hl_op *last[HL_MAX_NESTING + 1] = {0}; /* the tokens are all in scope, so a depth names a region */
-    for (uint32_t i = 0; i < g->leaves.count; i++) {
-        hl_op *token = g->leaves.items[i];
-        if (g->queues[token->id] != g->queue || g->awaited[token->id]) continue;
-        if (token->code == HL_TOKEN_JOIN) {
-            g->awaited[token->id] = true;
-            for (uint32_t j = 0; j < token->argc; j++) HL_PUSH(scratch, g->leaves, token->args[j]);
-        } else if (token->code == HL_GET && !g->awaited[token->args[0]->id]) {
-            g->awaited[token->args[0]->id] = true;
-            HL_PUSH(scratch, g->work, token->args[0]);
+static void reach(grouper *g, hl_op *op) {
+    if (!op || g->awaited[op->id]) return;
+    g->awaited[op->id] = true;
+    HL_PUSH(&g->unit->scratch, g->work, op);
+}
+
+/* Marks the variables and assignments whose tokens may come to a wait. */
+static void find_awaited_variables(grouper *g) {
+    const haul_kernel *k = g->unit->k;
+    hl_op **next_set = HL_NEW(&g->unit->scratch, hl_op *, k->op_count); /* chains each variable to its assignments */
+    HL_WALK (op, &k->body) {
+        if (is_token_wait(op)) reach(g, op);
+        if (op->code != HL_SET) continue;
+        next_set[op->id] = next_set[op->args[0]->id];
+        next_set[op->args[0]->id] = op;
+    }
+    while (g->work.count) {
+        const hl_op *op = g->work.items[--g->work.count];
+        for (uint32_t i = 0; i < op->argc; i++)
+            if (!hl_queue_of(op->args[i])) reach(g, op->args[i]);
+        reach(g, next_set[op->id]);
+    }
+}
+
+/* Marks the copies that a wait or an awaited assignment needs a commit after: of several in one region, only the last. A join
+ * that an earlier op has used is passed over, since the commits for that one come before this one too. */
+static void find_awaited_copies(grouper *g, const hl_op *user) {
+    const hl_op *last[HL_MAX_NESTING + 1] = {0}; /* the tokens are all in scope, so a depth names a region */
+    for (const hl_op *op = user; op; op = g->work.count ? g->work.items[--g->work.count] : NULL)
+        for (uint32_t i = 0; i < op->argc; i++) {
+            hl_op *token = op->args[i];
+            if (token->code == HL_TOKEN_JOIN && !g->seen[token->id]) HL_PUSH(&g->unit->scratch, g->work, token);
+            g->seen[token->id] = true;
+            if (!is_copy(token) || hl_queue_of(token) != g->queue) continue;
+            const hl_op **slot = &last[token->parent->depth];
+            if (!*slot || g->position[token->id] > g->position[(*slot)->id]) *slot = token;
         }
-    }
-    for (uint32_t i = 0; i < g->leaves.count; i++) {
-        hl_op *token = g->leaves.items[i];
-        if (token->code == HL_TOKEN_JOIN) g->awaited[token->id] = false;
-        if (g->queues[token->id] != g->queue || !is_copy(token)) continue;
-        hl_op **slot = &last[token->parent->depth];
-        if (!*slot || g->position[token->id] > g->position[(*slot)->id]) *slot = token;
-    }
     for (size_t depth = 0; depth < HL_COUNT(last); depth++)
         if (last[depth]) g->awaited[last[depth]->id] = true;
 }
 
 static void survey(grouper *g) {
     uint32_t position = 0;
+    find_awaited_variables(g);
     HL_WALK (op, &g->unit->k->body) {
         g->position[op->id] = position++;
-        if (op->code == HL_SET && op->args[0]->type == HAUL_TOKEN) {
-            g->next_set[op->id] = g->next_set[op->args[0]->id];
-            g->next_set[op->args[0]->id] = op;
-        }
-        if (is_token_wait(op)) await_tokens(g, op->args, op->argc);
+        if (g->awaited[op->id] && op->code != HL_TOKEN_JOIN) find_awaited_copies(g, op);
         if (hl_queue_of(op) != g->queue) continue;
         if (is_copy(op)) HL_PUSH(&g->unit->scratch, g->copies, op);
         else if (is_commit(op)) g->commit = g->commit ? g->commit : op;
         else g->counted_wait = g->counted_wait ? g->counted_wait : op;
     }
-    while (g->work.count)
-        for (hl_op *set = g->work.items[--g->work.count]; set; set = g->next_set[set->id])
-            await_tokens(g, &set->args[set->argc - 1], 1);
 }
 
 /* Whether a commit after `op` may as well come at the end of its region. */
@@ -134,17 +141,20 @@ static void place_commit(const grouper *g, hl_op *copy) {
     hl_emitter e = hl_after(after);
     e.loc = copy->loc;
     hl_emit(&e, g->queue == HL_QUEUE_COPIES ? HL_COMMIT : HL_COMMIT_STORES, HAUL_TOKEN, 0, NULL)->marks = HL_MARK_PLACED;
-    if (hl_target_has(g->unit->target, HL_HAS_GROUPS))
-        hl_note(g->unit, copy->loc, (haul_note){.kind = HAUL_NOTE_COMMIT}, "haul commits a group after this %s%s",
-                hl_op_name(copy), after == copy ? "" : ", outside its if");
+    if (!hl_target_has(g->unit->target, HL_HAS_GROUPS)) return;
+    haul_note note = {.kind = HAUL_NOTE_COMMIT};
+    if (after == copy) hl_note(g->unit, copy->loc, note, "haul commits a group after this %s", hl_op_name(copy));
+    else
+        hl_note(g->unit, copy->loc, note, "haul commits a group for this %s, after the if at %s", hl_op_name(copy),
+                line_of(after, copy));
 }
 
-static void form_queue(hl_unit *unit, const uint8_t *queues, hl_queue queue) {
+static void form_queue(hl_unit *unit, hl_queue queue) {
     uint32_t ops = unit->k->op_count;
-    grouper g = {.unit = unit, .queue = queue, .queues = queues};
+    grouper g = {.unit = unit, .queue = queue};
     g.position = HL_NEW(&unit->scratch, uint32_t, ops);
     g.awaited = HL_NEW(&unit->scratch, bool, ops);
-    g.next_set = HL_NEW(&unit->scratch, hl_op *, ops);
+    g.seen = HL_NEW(&unit->scratch, bool, ops);
     survey(&g);
     const hl_flow *flows = g.commit ? follow(&g) : NULL;
     for (uint32_t i = 0; i < g.copies.count; i++) {
@@ -158,9 +168,9 @@ static void form_queue(hl_unit *unit, const uint8_t *queues, hl_queue queue) {
 }
 
 void hl_form_groups(hl_unit *unit) {
-    const uint8_t *queues = hl_token_queues(unit->k, &unit->scratch);
-    form_queue(unit, queues, HL_QUEUE_COPIES);
-    form_queue(unit, queues, HL_QUEUE_STORES);
+    hl_token_queues(unit->k, &unit->scratch); /* for its checks */
+    form_queue(unit, HL_QUEUE_COPIES);
+    form_queue(unit, HL_QUEUE_STORES);
     /* The lists have been checked, and mean nothing more. */
     HL_WALK (op, &unit->k->body)
         if (is_commit(op)) op->argc = 0;

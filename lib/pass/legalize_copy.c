@@ -207,6 +207,8 @@ static const char *copy_by_dma(copy *c, hl_emitter *e) {
     hl_op *to = swizzled && c->bytes == bytes ? hl_physical_at(c->l, e, c->to, 0) : c->to;
     if ((swizzled && to == c->to) || !hl_lane_stride(&c->l->facts, to->args[1], &stride) || stride != c->bytes)
         return "LDS DMA needs each lane's destination to follow that of the lane before, and haul cannot prove that it does";
+    if (hl_loop_mixing_trips(&c->l->facts, c->op, c->to))
+        return "lanes that leave its loop on different trips may run it together, and LDS DMA takes one destination for the wave";
     if (c->bytes == bytes) {
         piece whole = piece_at(c, e, 0, bytes);
         through_engine(c, e, &whole);
@@ -299,6 +301,13 @@ hl_op *hl_legalize_gather(hl_legalizer *l, hl_emitter *e, hl_op *op) {
                  "its place in %s must be the same in every lane of the wave, and may not be; index it by warp_id, or by a value "
                  "from broadcast",
                  array);
+    const hl_op *loop = hl_loop_mixing_trips(&l->facts, op, to);
+    if (loop)
+        HL_WRONG(
+            &blamed,
+            "its place in %s must be the same in every lane of the wave, but lanes that leave the loop at %s on different trips "
+            "may run it together; leave the loop on a condition that the wave shares",
+            array, hl_describe_loc(e->k, loop->loc, op->loc));
     if (through_buffer && hl_max(hl_fact_of(&l->facts, from).spread, hl_fact_of(&l->facts, op->args[3]).spread) == HL_VARIES)
         HL_WRONG(&blamed, "the buffer form needs a view of %s that is the same in every lane of the wave",
                  hl_describe(from->view->root));

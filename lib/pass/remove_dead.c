@@ -15,7 +15,7 @@ static void mark(marker *m, hl_op *op) {
 /* Declarations, assignments and the constructs that must end live only through what needs them. */
 static bool is_root(const hl_op *op) {
     bool serves = op->code == HL_VAR || op->code == HL_SET || op->code == HL_LOCAL || op->code == HL_IF || op->code == HL_FOR;
-    return !serves && hl_effects(op) & HL_IS_KEPT;
+    return (!serves && hl_effects(op) & HL_IS_KEPT) || op->marks & HL_MARK_COUNTED;
 }
 
 static void sweep(const marker *m, hl_region *region) {

@@ -1,0 +1,76 @@
+/* How the time of haul's passes grows with a kernel's copies. Each figure is the time for a copy in a small kernel divided by
+ * that in one ten times the size: 1 is linear, and 0.1 quadratic. */
+#include "frame/bench.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { SMALL = 1000, SMOKE = 10, GROWTH = 10, ROUNDS = 7, MAX_TEXT = 1024 };
+
+/* Each has about n copies. */
+static const struct {
+    const char *name, *body;
+} shapes[] = {
+    {"unrolled_ring", "var tokens[4] = token_none()\n"
+                      "static for i in 0..n { wait(tokens[i % 4]); y[64 * i + t] = s[i % 4, t]\n"
+                      "tokens[i % 4] = copy_async(s[i % 4, t], x[64 * i + t], 1) }"},
+    {"copies_then_waits", "var tokens[n / 4] = token_none()\n"
+                          "static for i in 0..n { tokens[i / 4] = copy_async(s[i % 64, t], x[64 * i + t], 1) }\n"
+                          "static for i in 0..n { wait(tokens[i / 4]) }"},
+    {"guarded_copies", "var tokens[n / 4] = token_none()\n"
+                       "static for i in 0..n { if i < m { tokens[i / 4] = copy_async(s[i % 64, t], x[64 * i + t], 1) } }\n"
+                       "static for i in 0..n / 4 { wait(tokens[i]) }"},
+    {"small_loops", "static for i in 0..n / 2 { var next = copy_async(s[0, t], x[64 * i + t], 1)\n"
+                    "for j in 0..m { let now = next; next = copy_async(s[j & 1, t], x[64 * j + t], 1)\n"
+                    "wait(now); y[64 * j + t] = s[1 - (j & 1), t] } }"},
+    {"joined_tokens", "var all = token_none()\n"
+                      "static for i in 0..n { all = token_join(all, copy_async(s[i % 64, t], x[64 * i + t], 1)); wait(all) }"},
+    {"variable_addresses", "static for i in 0..n { var at = t; if i < m { at += 64 }\n"
+                           "wait(copy_async(reshape(s, 4096)[at], x[64 * i + t], 1)) }"},
+};
+
+typedef struct job {
+    haul_kernel *kernel;
+    const char *target;
+} job;
+
+/* The misaligned load is a slow path, refused after the last pass. So LLVM, which takes far longer, never runs. */
+static haul_kernel *parse(const char *body, int copies) {
+    char text[MAX_TEXT];
+    int length = snprintf(text, sizeof text,
+                          "haul 1; const n = %d; kernel k(x: read f32[?] strides(1), y: write f32[?] strides(1), m: i32) {\n"
+                          "block 64; shared s: f32[64, 64]; let t = thread_id(0); y[0] = load(x[m], 2)\n%s }",
+                          copies, body);
+    haul_kernel *kernel = NULL;
+    BENCH_OK(haul_kernel_parse(text, (size_t)length, "shape.haul", NULL, 0, &kernel, &diag));
+    return kernel;
+}
+
+static double time_passes(void *context) {
+    const job *j = context;
+    haul_compile_options strict = {.size = sizeof strict, .flags = HAUL_COMPILE_NO_SLOW_PATHS};
+    haul_program *program = NULL;
+    double start = bench_thread_time();
+    haul_status status = haul_compile(j->kernel, j->target, &strict, &program, NULL);
+    double seconds = bench_thread_time() - start;
+    if (status != HAUL_ERROR_SLOW_PATH) bench_fail("the misaligned load gave '%s'", haul_status_name(status));
+    return seconds;
+}
+
+BENCHMARK(waits) {
+    static const char *const targets[] = {"sm_80", "gfx942"};
+    int copies = bench_is_smoke() ? SMOKE : SMALL;
+    for (int i = 0; i < COUNT_OF(shapes); i++) {
+        haul_kernel *small = parse(shapes[i].body, copies), *large = parse(shapes[i].body, GROWTH * copies);
+        for (int t = 0; t < COUNT_OF(targets); t++) {
+            job jobs[] = {{small, targets[t]}, {large, targets[t]}};
+            bench_side sides[] = {{"small", time_passes, &jobs[0], 0}, {"large", time_passes, &jobs[1], 0}};
+            bench_interleave(sides, 2, ROUNDS);
+            bench_record(bench_name_of("waits.%s.%s.linearity", shapes[i].name, targets[t]).text,
+                         GROWTH * sides[0].median / sides[1].median, "%d copies %.3g ms, %d copies %.3g ms: %.1f times", copies,
+                         1e3 * sides[0].median, GROWTH * copies, 1e3 * sides[1].median, sides[1].median / sides[0].median);
+        }
+        haul_kernel_destroy(large);
+        haul_kernel_destroy(small);
+    }
+}

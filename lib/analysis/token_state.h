@@ -1,0 +1,52 @@
+/* What the token analysis knows at one point of a kernel: for each token or variable that may hold a pending copy, the fewest
+ * turns that the counter has taken since, over all the paths on which that copy is still pending. A wait for N completes exactly
+ * those with N or more, so nothing is lost where paths meet. */
+#ifndef HL_ANALYSIS_TOKEN_STATE_H
+#define HL_ANALYSIS_TOKEN_STATE_H
+
+#include "ir/ir.h"
+
+/* The distance of a copy that no commit has closed. */
+enum { HL_OPEN = -1 };
+/* The holder of the entries that were given up to bound the state. Any token may be one of them. */
+enum { HL_FORGOTTEN = INT32_MAX };
+
+typedef struct hl_pending {
+    uint32_t holder;  /* an op's id. It has one entry for each open copy, and for the closed ones one a completer */
+    int32_t distance; /* HL_OPEN, or 0 to HL_MAX_WAIT_COUNT */
+    uint32_t arm;
+    /* NULL, or the one wait that has completed the copy. Only that wait still sees it: it must not rely on its own earlier trips
+     * when it asks how high its count could be. */
+    const hl_op *completer;
+    const hl_op *origin, *fork;
+} hl_pending;
+
+/* All zeros is a point that no path reaches. */
+typedef struct hl_token_state {
+    HL_LIST(hl_pending) list; /* sorted by holder */
+    bool reachable;
+} hl_token_state;
+
+/* The entries of one holder, and then NULL. */
+const hl_pending *hl_tokens_first(const hl_token_state *s, uint32_t holder);
+const hl_pending *hl_tokens_next(const hl_token_state *s, const hl_pending *entry);
+bool hl_tokens_equal(const hl_token_state *a, const hl_token_state *b);
+
+void hl_tokens_clear(hl_token_state *s);
+void hl_tokens_copy(hl_arena *arena, hl_token_state *to, const hl_token_state *from);
+/* Where two paths meet: `into` came through arm 0 of `fork`, which may be NULL, and `from` through arm 1. `spare` lends its
+ * memory. Returns whether `into` changed. */
+bool hl_tokens_join(hl_arena *arena, hl_token_state *into, const hl_token_state *from, const hl_op *fork, hl_token_state *spare);
+
+/* Adds an entry, unless its holder has a nearer one. */
+void hl_tokens_add(hl_arena *arena, hl_token_state *s, hl_pending entry);
+/* Makes `holder` hold the entries of `taken`, which share a holder, and nothing else. */
+void hl_tokens_assign(hl_arena *arena, hl_token_state *s, uint32_t holder, const hl_token_state *taken);
+/* The counter takes a turn, which closes the open copies. */
+void hl_tokens_turn(hl_arena *arena, hl_token_state *s);
+/* A wait for `pending`. With a NULL `completer`, what it completes is gone. */
+void hl_tokens_complete(hl_arena *arena, hl_token_state *s, int32_t pending, const hl_op *completer);
+/* Hands the farthest closed entries to HL_FORGOTTEN, until `keep` are left. That can only lower later counts. */
+void hl_tokens_forget(hl_arena *arena, hl_token_state *s, uint32_t keep);
+
+#endif

@@ -1,0 +1,47 @@
+/* The report's words for a wait: its instruction, its count, and the path that limits it. */
+#include "pass/infer_waits.h"
+
+static const char *instruction_of(const hl_inferrer *in, hl_queue counter) {
+    static const char *const names[] = {[HL_QUEUE_COPIES] = "cp.async.wait_group",
+                                        [HL_QUEUE_STORES] = "cp.async.bulk.wait_group",
+                                        [HL_QUEUE_PRODUCTS] = "wgmma.wait_group",
+                                        [HL_QUEUE_STORE_READS] = "cp.async.bulk.wait_group.read"};
+    return in->has_groups ? names[counter] : hl_target_has(in->unit->target, HL_HAS_LDS_DMA) ? "vmcnt" : "asynccnt";
+}
+
+static const char *noun_for(const hl_op *awaited) {
+    if (awaited->code == HL_COMMIT_PRODUCTS) return "product";
+    return awaited->code == HL_COMMIT || awaited->code == HL_COMMIT_STORES ? "commit" : "copy";
+}
+
+static const char *path_of(const hl_inferrer *in, const hl_op *wait, const hl_flow *flow) {
+    if (!flow->fork) return "";
+    hl_arena *scratch = &in->unit->scratch;
+    const char *where = hl_describe_loc(in->unit->k, flow->fork->loc, wait->loc);
+    if (flow->fork->code != HL_IF)
+        return hl_arena_format(scratch, ", when the loop at %s runs %s", where, flow->arm ? "no trip" : "a trip");
+    return hl_arena_format(scratch, ", when the condition at %s is %s%s", where, flow->arm ? "false" : "true",
+                           in->has_groups ? "" : "; a whole wave may take that path, and what it jumps over is not counted");
+}
+
+/* What follows the count. */
+static const char *reason_for(const hl_inferrer *in, const hl_op *wait, const hl_flow *flow, int32_t count) {
+    if (wait->code == HL_WAIT_COUNT)
+        return ", which haul adds before this loop so that the waits inside can count its ordinary accesses and keep the ring "
+               "full";
+    bool as_written = flow->role == HL_ROLE_FIXED_WAIT;
+    if (count < (as_written ? wait->attr[0] : flow->count) || (!as_written && !flow->awaited && count == HL_MAX_WAIT_COUNT))
+        return ", the largest count that the chip has";
+    if (as_written) return ", as written";
+    if (!flow->awaited) return ": more tokens are in flight than haul follows one by one, and this suits all of the older ones";
+    return hl_arena_format(&in->unit->scratch, ": %d %s%s after the %s at %s%s%s", count,
+                           in->has_groups ? "group" : "instruction", count == 1 ? " comes" : "s come", noun_for(flow->awaited),
+                           hl_describe_loc(in->unit->k, flow->awaited->loc, wait->loc), path_of(in, wait, flow),
+                           flow->drains_older ? ". This wait also drains the older copies in its queue" : "");
+}
+
+void hl_report_wait(const hl_inferrer *in, const hl_op *wait, hl_queue counter, int32_t count) {
+    hl_note(in->unit, wait->loc, (haul_note){.kind = HAUL_NOTE_WAIT, .count = count}, "%s%s%s %d%s", wait->name ? wait->name : "",
+            wait->name ? ", haul adds " : "", instruction_of(in, counter), count,
+            reason_for(in, wait, &in->flows[counter][wait->id], count));
+}

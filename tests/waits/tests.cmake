@@ -1,0 +1,1 @@
+set_tests_properties(waits_runs PROPERTIES LABELS device)
