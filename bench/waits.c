@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { SMALL = 1000, SMOKE = 10, GROWTH = 10, ROUNDS = 7, MAX_TEXT = 1024 };
+enum { SMALL = 1000, SMOKE = 12, GROWTH = 10, ROUNDS = 7, MAX_TEXT = 1024 };
 
 /* Each has about n copies. */
 static const struct {

@@ -13,7 +13,7 @@ static bool is_named(const char *text, const char *name) {
     return strncmp(text, name, length) == 0 && strcspn(name, "=") == length;
 }
 
-static argument *find(const arguments *all, const char *name) {
+argument *arguments_find(const arguments *all, const char *name) {
     for (uint32_t i = 0; i < all->count; i++)
         if (is_named(all->list[i].name, name)) return &all->list[i];
     return NULL;
@@ -96,17 +96,27 @@ void arguments_fit_problem(arguments *all, ref_problem *problem) {
     /* Backwards, so that where two files disagree the first is taken to be right. */
     for (uint32_t i = ref_argument_count(kernel); i-- > 0;) {
         const char *name = kernel->arguments[i].name;
-        argument *given = find(all, name);
+        argument *given = arguments_find(all, name);
         if (given) adopt(all->asked, problem, i, given);
         else if (kernel->arguments[i].access == HAUL_READ) fail(EXIT_USAGE, "%s also needs --in %s=FILE.npy", kernel->name, name);
     }
     for (uint32_t i = 0; i < ref_argument_count(kernel); i++) {
         const ref_argument *wanted = &kernel->arguments[i];
-        argument *given = find(all, wanted->name);
+        argument *given = arguments_find(all, wanted->name);
         int64_t shape[HAUL_MAX_RANK];
         ref_shape(problem, i, shape);
         if (given) require_shape(given, wanted->name, problem->dtype, wanted->rank, shape);
         else add_zeros(all, wanted->name, problem->dtype, wanted->rank, shape);
+    }
+}
+
+void arguments_invent(arguments *all, const ref_problem *problem) {
+    for (uint32_t i = 0; i < ref_argument_count(problem->kernel); i++) {
+        const ref_argument *wanted = &problem->kernel->arguments[i];
+        int64_t shape[HAUL_MAX_RANK], count = ref_shape(problem, i, shape);
+        add_zeros(all, wanted->name, problem->dtype, wanted->rank, shape);
+        if (wanted->access == HAUL_READ)
+            ref_randomize(problem->dtype, all->list[all->count - 1].host.data, count, all->asked->checks.seed << 16 | i);
     }
 }
 
@@ -179,46 +189,51 @@ static void invent(arguments *all, const haul_param_info *param, uint32_t index)
 static void complete(arguments *all, const haul_kernel *kernel) {
     const haul_param_info *param = NULL;
     for (uint32_t i = 0; (param = haul_kernel_param(kernel, i)); i++) {
-        argument *given = find(all, param->name);
+        argument *given = arguments_find(all, param->name);
         bool has_option = pairs_find(param->rank ? &all->asked->shapes : &all->asked->scalars, param->name);
         if (given && has_option) fail(EXIT_USAGE, "%s has no use for %s here", param->name, param->rank ? "--shape" : "--arg");
         if (given && given->path) require_shape(given, param->name, param->type, param->rank, param->shape);
         if (!given && has_option && param->rank) invent(all, param, i);
     }
     for (uint32_t i = 0; (param = haul_kernel_param(kernel, i)); i++)
-        if (param->rank && !find(all, param->name)) invent(all, param, i);
+        if (param->rank && !arguments_find(all, param->name)) invent(all, param, i);
 }
 
-static void bind_scalar_file(haul_launch *launch, const haul_param_info *param, const array *host) {
-    uint64_t bits = 0;
-    memcpy(&bits, host->data, host->size);
-    if (param->type >= HAUL_F16) haul_launch_set_float(launch, param->name, ref_get(host->type, host->data, 0));
-    else haul_launch_set_int(launch, param->name, host->size == 8 ? (int64_t)bits : (int64_t)ref_get(host->type, host->data, 0));
+static scalar scalar_of_file(const haul_param_info *param, const array *host) {
+    scalar value = {.is_real = param->type >= HAUL_F16, .real = ref_get(host->type, host->data, 0)};
+    if (host->size == sizeof value.integer) memcpy(&value.integer, host->data, host->size);
+    else if (!value.is_real) value.integer = (int64_t)value.real;
+    return value;
 }
 
-static void bind_scalar_text(haul_launch *launch, const haul_param_info *param, const char *text) {
+static scalar scalar_of_text(const haul_param_info *param, const char *text) {
     if (!text) fail(EXIT_USAGE, "the kernel needs --arg %s=VALUE, of type %s", param->name, haul_type_name(param->type));
     if (param->type == HAUL_BOOL) text = strcmp(text, "true") == 0 ? "1" : strcmp(text, "false") == 0 ? "0" : text;
+    scalar value = {.is_real = param->type >= HAUL_F16};
     int base = strpbrk(text, "xX") ? 16 : 10;
     char *end = NULL;
     errno = 0;
-    if (param->type >= HAUL_F16) {
-        double value = strtod(text, &end);
-        if (isfinite(value)) errno = 0;
-        haul_launch_set_float(launch, param->name, value);
+    if (value.is_real) {
+        value.real = strtod(text, &end);
+        if (isfinite(value.real)) errno = 0;
     } else if (param->type == HAUL_U64) {
-        haul_launch_set_int(launch, param->name, (int64_t)strtoull(text, &end, base));
+        value.integer = (int64_t)strtoull(text, &end, base);
         if (strchr(text, '-')) errno = ERANGE;
     } else {
-        haul_launch_set_int(launch, param->name, strtoll(text, &end, base));
+        value.integer = strtoll(text, &end, base);
     }
     if (errno || end == text || *end)
         fail(EXIT_USAGE, "--arg %s=%s is no value of type %s", param->name, text, haul_type_name(param->type));
+    return value;
 }
 
-/* Row-major, or column-major if the kernel says that the first stride is 1, with any other strides that it states. Returns
- * whether that is the host's layout. */
-static bool lay_out(argument *view, const haul_param_info *param) {
+scalar arguments_scalar(const arguments *all, const haul_param_info *param) {
+    const argument *given = arguments_find(all, param->name);
+    return given ? scalar_of_file(param, &given->host) : scalar_of_text(param, pairs_find(&all->asked->scalars, param->name));
+}
+
+/* Row-major, or column-major if the kernel says that the first stride is 1, with any other strides that it states. */
+static void lay_out(argument *view, const haul_param_info *param) {
     const array *host = &view->host;
     bool column_major = param->strides[0] == 1, is_dense = true;
     int64_t dense[HAUL_MAX_RANK], span = 1, bytes = 0;
@@ -232,38 +247,57 @@ static bool lay_out(argument *view, const haul_param_info *param) {
             fail(EXIT_USAGE, "no memory could hold %s with the strides that the kernel states", param->name);
     }
     view->device_bytes = array_count(host) ? (size_t)bytes : 0;
-    return is_dense;
+    view->is_dense = is_dense;
+    view->is_written = param->access & HAUL_WRITE;
+}
+
+void arguments_complete(arguments *all, const haul_kernel *kernel) {
+    const request *asked = all->asked;
+    check_names(&asked->inputs, kernel, SCALARS | VIEWS);
+    check_names(&asked->outputs, kernel, VIEWS);
+    check_names(&asked->expected, kernel, VIEWS);
+    check_names(&asked->shapes, kernel, VIEWS);
+    check_names(&asked->scalars, kernel, SCALARS);
+    complete(all, kernel);
+    const haul_param_info *param = NULL;
+    for (uint32_t i = 0; (param = haul_kernel_param(kernel, i)); i++)
+        if (param->rank) lay_out(arguments_find(all, param->name), param);
+}
+
+char *argument_image(const argument *view, char *data) {
+    if (view->is_dense) return data;
+    int64_t dense[HAUL_MAX_RANK];
+    dense_strides(&view->host, false, dense);
+    char *image = allocate(view->device_bytes, 1);
+    copy_strided(&view->host, image, view->strides, data, dense);
+    return image;
+}
+
+array argument_read_alike(const argument *view, const char *path) {
+    argument other = {.path = path, .host = npy_read(path)};
+    require_shape(&other, "the expected result", view->host.type, view->host.rank, view->host.shape);
+    return other.host;
 }
 
 static void bind_view(haul_device *device, haul_launch *launch, const haul_param_info *param, argument *view) {
     const array *host = &view->host;
-    char *image = host->data;
-    if (!lay_out(view, param)) {
-        int64_t dense[HAUL_MAX_RANK];
-        dense_strides(host, false, dense);
-        image = allocate(view->device_bytes, 1);
-        copy_strided(host, image, view->strides, host->data, dense);
-    }
-    view->is_written = param->access & HAUL_WRITE;
+    char *image = argument_image(view, host->data);
     REQUIRE(haul_memory_allocate(device, view->device_bytes, &view->device, &diag));
     REQUIRE(haul_memory_upload(device, view->device, image, view->device_bytes, NULL, &diag));
     haul_launch_set_view(launch, param->name, param->type, view->device, host->rank, host->shape, view->strides);
     if (image != host->data) free(image);
 }
 
+static void bind_scalar(haul_launch *launch, const char *name, scalar value) {
+    if (value.is_real) haul_launch_set_float(launch, name, value.real);
+    else haul_launch_set_int(launch, name, value.integer);
+}
+
 void arguments_bind(arguments *all, const haul_kernel *kernel, haul_device *device, haul_launch *launch) {
-    const request *asked = all->asked;
-    check_names(&asked->inputs, kernel, SCALARS | VIEWS);
-    check_names(&asked->outputs, kernel, VIEWS);
-    check_names(&asked->shapes, kernel, VIEWS);
-    check_names(&asked->scalars, kernel, SCALARS);
-    complete(all, kernel);
     const haul_param_info *param = NULL;
     for (uint32_t i = 0; (param = haul_kernel_param(kernel, i)); i++) {
-        argument *given = find(all, param->name);
-        if (!given) bind_scalar_text(launch, param, pairs_find(&asked->scalars, param->name));
-        else if (param->rank) bind_view(device, launch, param, given);
-        else bind_scalar_file(launch, param, &given->host);
+        if (param->rank) bind_view(device, launch, param, arguments_find(all, param->name));
+        else bind_scalar(launch, param->name, arguments_scalar(all, param));
     }
 }
 
@@ -273,10 +307,9 @@ void arguments_download(arguments *all, haul_device *device) {
         array *host = &view->host;
         int64_t dense[HAUL_MAX_RANK];
         dense_strides(host, false, dense);
-        bool is_dense = memcmp(dense, view->strides, host->rank * sizeof *dense) == 0;
-        char *image = is_dense ? host->data : allocate(view->device_bytes, 1);
+        char *image = view->is_dense ? host->data : allocate(view->device_bytes, 1);
         REQUIRE(haul_memory_download(device, image, view->device, view->device_bytes, NULL, &diag));
-        if (is_dense) continue;
+        if (view->is_dense) continue;
         copy_strided(host, host->data, dense, image, view->strides);
         free(image);
     }

@@ -47,9 +47,24 @@ void *allocate(size_t count, size_t size) {
     return memory;
 }
 
+void text_stream_open(text_stream *stream) {
+    stream->file = open_memstream(&stream->text, &stream->size);
+    if (!stream->file) fail(EXIT_UNABLE, "out of memory");
+}
+
+char *text_stream_close(text_stream *stream) {
+    if (ferror(stream->file) || fclose(stream->file) != 0) fail(EXIT_UNABLE, "out of memory");
+    return stream->text;
+}
+
+bool is_terminal(FILE *to) {
+    const char *terminal = getenv("TERM");
+    return isatty(fileno(to)) && !(terminal && strcmp(terminal, "dumb") == 0);
+}
+
 void print_in(colour shade, FILE *to, const char *format, ...) {
-    const char *refusal = getenv("NO_COLOR"), *terminal = getenv("TERM");
-    bool coloured = isatty(fileno(to)) && !(refusal && *refusal) && !(terminal && strcmp(terminal, "dumb") == 0);
+    const char *refusal = getenv("NO_COLOR");
+    bool coloured = is_terminal(to) && !(refusal && *refusal);
     if (coloured) fprintf(to, "\033[1;%dm", (int)shade);
     va_list arguments;
     va_start(arguments, format);

@@ -32,6 +32,20 @@ exit_status exit_status_of(haul_status status);
 /* Zeroed memory, or a failure. */
 void *allocate(size_t count, size_t size);
 
+/* Text that grows in memory as it is printed to `file`. Do not move it while it is open. */
+typedef struct text_stream {
+    FILE *file;
+    char *text;
+    size_t size;
+} text_stream;
+
+void text_stream_open(text_stream *stream);
+/* Returns the text, to be freed. */
+char *text_stream_close(text_stream *stream);
+
+/* Whether it takes escape sequences. */
+bool is_terminal(FILE *to);
+
 typedef enum colour { BOLD = 1, RED = 31, GREEN = 32, YELLOW = 33 } colour;
 
 /* Prints in colour on a terminal, unless NO_COLOR is set; elsewhere, plainly. */

@@ -14,6 +14,10 @@ static const verb verbs[] = {
      WHAT_K_IS "Without --in, inputs are seeded random data, and a reference kernel is compared with its host reference.\n"
                "With it, sizes and types come from the files.\n",
      run_kernel},
+    {VERB_TUNE, "tune", true, "Search a kernel's settings for the fastest that is right",
+     WHAT_K_IS "-D takes the values to try, as in -D stages=2..4 or -D threads=128,256. A reference kernel has its own.\n"
+               "Results are kept, so the same command resumes a search that was stopped.\n",
+     tune_kernel},
 };
 
 static void print_help(FILE *to) {

@@ -31,11 +31,30 @@ typedef enum option_id {
     TRACE,
     TRACE_BLOCK,
     BANK_CONFLICTS,
+    WHERE,
+    RANDOM,
+    ORDER_SEED,
+    TRIALS,
+    BUDGET,
+    EXPECT,
+    TRUST_DEFAULT,
+    TOLERANCE,
+    SCREEN,
+    TIMEOUT,
+    IN_PROCESS,
+    WARM_L2,
+    JOBS,
+    RECORDS,
+    FRESH,
+    NO_RECORD,
+    NO_CACHE,
+    CSV,
+    WINNER,
     JSON,
     HELP
 } option_id;
 
-enum { BUILDS = VERB_COMPILE | VERB_RUN, EVERY_VERB = 0xff, CPU_ONLY = 0x100, HELP_COLUMNS = 26 };
+enum { RUNS = VERB_RUN | VERB_TUNE, BUILDS = VERB_COMPILE | RUNS, EVERY_VERB = 0xff, CPU_ONLY = 0x100, HELP_COLUMNS = 26 };
 
 typedef struct option {
     const char *name, *alias;
@@ -48,12 +67,12 @@ static const option options[] = {
     [TARGET] = {"--target", NULL, "T", VERB_COMPILE, "the chip, such as sm_90 or gfx942; required"},
     [EMIT] = {"--emit", NULL, "FORM", VERB_COMPILE, "ir, lowered, llvm, asm (the default), binary, report or saved"},
     [OUTPUT] = {"--output", "-o", "F", VERB_COMPILE, "write to a file, not to standard output"},
-    [DEVICE] = {"--device", NULL, "D", VERB_RUN, "cpu, cpu:T, cuda, cuda:N, hip or hip:N; by default the best present"},
+    [DEVICE] = {"--device", NULL, "D", RUNS, "cpu, cpu:T, cuda, cuda:N, hip or hip:N; by default the best present"},
     [DEFINE] = {"--define", "-D", "name=value", BUILDS, "a reference kernel's setting, or a .haul file's const"},
-    [IN] = {"--in", NULL, "name=F.npy", VERB_RUN, "take an argument from a file"},
+    [IN] = {"--in", NULL, "name=F.npy", RUNS, "take an argument from a file"},
     [OUT] = {"--out", NULL, "name=F.npy", VERB_RUN, "save a view after a good run"},
-    [SHAPE] = {"--shape", NULL, "name=AxB", VERB_RUN, "the shape of a .haul kernel's view that has no --in"},
-    [ARG] = {"--arg", NULL, "name=value", VERB_RUN, "a scalar parameter"},
+    [SHAPE] = {"--shape", NULL, "name=AxB", RUNS, "the shape of a .haul kernel's view that has no --in"},
+    [ARG] = {"--arg", NULL, "name=value", RUNS, "a scalar parameter"},
     [GRID] = {"--grid", NULL, "XxYxZ", VERB_RUN, "the blocks to launch, in place of the kernel's own grid"},
     [CLUSTER] = {"--cluster", NULL, "XxYxZ", VERB_RUN, "the blocks in a cluster, for a kernel that does not say"},
     [SEED] = {"--seed", NULL, "N", VERB_RUN, "of random data, and of the CPU device's order: 0 forward, 1 reverse"},
@@ -69,6 +88,25 @@ static const option options[] = {
     [TRACE] = {"--trace", NULL, "F.json", VERB_RUN | CPU_ONLY, "write one block's copies, waits and barriers, for Perfetto"},
     [TRACE_BLOCK] = {"--trace-block", NULL, "N", VERB_RUN | CPU_ONLY, "the block to trace; 0 by default"},
     [BANK_CONFLICTS] = {"--bank-conflicts", NULL, NULL, VERB_RUN | CPU_ONLY, "count shared-memory bank conflicts for each line"},
+    [WHERE] = {"--where", NULL, "CONDITION", VERB_TUNE, "try only the candidates that meet it, as in 'stages * tiles <= 32'"},
+    [RANDOM] = {"--random", NULL, NULL, VERB_TUNE, "take the candidates in random order"},
+    [ORDER_SEED] = {"--seed", NULL, "N", VERB_TUNE, "of that order, and of random data"},
+    [TRIALS] = {"--trials", NULL, "N", VERB_TUNE, "stop after this many candidates"},
+    [BUDGET] = {"--budget", NULL, "SECONDS", VERB_TUNE, "stop after this long"},
+    [EXPECT] = {"--expect", NULL, "name=F.npy", VERB_TUNE, "what a written view must hold"},
+    [TRUST_DEFAULT] = {"--trust-default", NULL, NULL, VERB_TUNE, "expect what the default settings give, not the host reference"},
+    [TOLERANCE] = {"--tolerance", NULL, "X", VERB_TUNE, "the error allowed, as a part of the expected values' size"},
+    [SCREEN] = {"--screen", NULL, NULL, VERB_TUNE, "run each candidate on the CPU device's checker first"},
+    [TIMEOUT] = {"--timeout", NULL, "SECONDS", VERB_TUNE, "reject a candidate that takes this long"},
+    [IN_PROCESS] = {"--in-process", NULL, NULL, VERB_TUNE, "use no worker; a fault or a hang then ends the search"},
+    [WARM_L2] = {"--warm-l2", NULL, NULL, VERB_TUNE, "do not flush L2 before each timed run"},
+    [JOBS] = {"--jobs", "-j", "N", VERB_TUNE, "threads that compile; one for each core by default"},
+    [RECORDS] = {"--records", NULL, "FOLDER", VERB_TUNE, "where results are kept, so that a search resumes"},
+    [FRESH] = {"--fresh", NULL, NULL, VERB_TUNE, "measure again what the record has"},
+    [NO_RECORD] = {"--no-record", NULL, NULL, VERB_TUNE, "neither read nor write a record"},
+    [NO_CACHE] = {"--no-cache", NULL, NULL, VERB_TUNE, "compile every candidate afresh"},
+    [CSV] = {"--csv", NULL, "F", VERB_TUNE, "write every result to a file; - prints them in the table's place"},
+    [WINNER] = {"--output", "-o", "F", VERB_TUNE, "write the winner as a saved program"},
     [JSON] = {"--json", NULL, NULL, EVERY_VERB, "print the result, or the error, as one JSON object"},
     [HELP] = {"--help", "-h", NULL, EVERY_VERB, "show this"},
 };
@@ -119,6 +157,18 @@ static uint64_t parse_number(const option *row, const char *text, uint64_t least
     if (!read_number(&at, largest, &number) || *at || number < least)
         fail(EXIT_USAGE, "%s takes a whole number from %" PRIu64 " to %" PRIu64 ", not '%s'", row->name, least, largest, text);
     return number;
+}
+
+static double parse_real(const option *row, const char *text, double least, double largest) {
+    char *end = NULL;
+    double number = strtod(text, &end);
+    if (end == text || *end || !(number >= least && number <= largest))
+        fail(EXIT_USAGE, "%s takes a number from %g to %g, not '%s'", row->name, least, largest, text);
+    return number;
+}
+
+static uint32_t parse_seconds_as_ms(const option *row, const char *text) {
+    return (uint32_t)(1e3 * parse_real(row, text, 1e-3, 1e6));
 }
 
 uint32_t parse_extents(const char *name, const char *text, uint32_t most, int64_t largest, int64_t *out_extents) {
@@ -184,6 +234,28 @@ static void apply(request *asked, const verb *action, const option *row, const c
         break;
     case TRACE_BLOCK: asked->checks.trace_block = parse_number(row, value, 0, UINT64_MAX); break;
     case BANK_CONFLICTS: asked->checks.flags |= HAUL_CHECK_BANK_CONFLICTS; break;
+    case WHERE:
+        if (asked->where) fail(EXIT_USAGE, "--where comes twice; join the conditions with &&");
+        asked->where = value;
+        break;
+    case RANDOM: asked->tune.flags |= HAUL_TUNE_RANDOM; break;
+    case ORDER_SEED: asked->tune.seed = asked->checks.seed = parse_number(row, value, 0, UINT64_MAX); break;
+    case TRIALS: asked->tune.max_trials = (uint32_t)parse_number(row, value, 1, UINT32_MAX); break;
+    case BUDGET: asked->tune.budget_ms = parse_seconds_as_ms(row, value); break;
+    case EXPECT: add_pair(&asked->expected, row, value); break;
+    case TRUST_DEFAULT: asked->trusts_default = true; break;
+    case TOLERANCE: asked->tolerance = parse_real(row, value, 0, 1); break;
+    case SCREEN: asked->tune.flags |= HAUL_TUNE_SCREEN; break;
+    case TIMEOUT: asked->tune.timeout_ms = parse_seconds_as_ms(row, value); break;
+    case IN_PROCESS: asked->tune.flags &= ~HAUL_TUNE_ISOLATE; break;
+    case WARM_L2: asked->tune.flags |= HAUL_TUNE_WARM_L2; break;
+    case JOBS: asked->tune.threads = (uint32_t)parse_number(row, value, 1, UINT32_MAX); break;
+    case RECORDS: asked->tune.records = value; break;
+    case FRESH: asked->tune.flags |= HAUL_TUNE_FRESH; break;
+    case NO_RECORD: asked->tune.flags |= HAUL_TUNE_NO_RECORD; break;
+    case NO_CACHE: asked->shuns_cache = true; break;
+    case CSV: asked->csv = value; break;
+    case WINNER: asked->output = value; break;
     case JSON: asked->json = true; break;
     case HELP: print_verb_help(action); exit(EXIT_GOOD);
     }
@@ -203,7 +275,10 @@ static const option *find_option(const verb *action, const char *word, const cha
 }
 
 request request_parse(const verb *action, int argc, char **argv) {
-    request asked = {.compile.size = sizeof asked.compile, .checks.size = sizeof asked.checks};
+    request asked = {.compile.size = sizeof asked.compile,
+                     .checks.size = sizeof asked.checks,
+                     .tune = {.size = sizeof asked.tune, .flags = HAUL_TUNE_ISOLATE},
+                     .tolerance = -1};
     bool options_ended = false;
     for (int i = 1; i < argc; i++) {
         if (!options_ended && strcmp(argv[i], "--") == 0) {
@@ -225,6 +300,6 @@ request request_parse(const verb *action, int argc, char **argv) {
 }
 
 void request_release(request *asked) {
-    pairs *lists[] = {&asked->defines, &asked->inputs, &asked->outputs, &asked->shapes, &asked->scalars};
+    pairs *lists[] = {&asked->defines, &asked->inputs, &asked->outputs, &asked->shapes, &asked->scalars, &asked->expected};
     for (size_t i = 0; i < COUNT_OF(lists); i++) free(lists[i]->texts);
 }

@@ -4,7 +4,7 @@
 
 #include "console.h"
 
-typedef enum verb_id { VERB_DEVICES = 1, VERB_KERNELS = 2, VERB_COMPILE = 4, VERB_RUN = 8 } verb_id;
+typedef enum verb_id { VERB_DEVICES = 1, VERB_KERNELS = 2, VERB_COMPILE = 4, VERB_RUN = 8, VERB_TUNE = 16 } verb_id;
 
 /* Every use of one "name=value" option. No name comes twice. */
 typedef struct pairs {
@@ -30,6 +30,12 @@ typedef struct request {
     bool has_grid, has_cluster;
     haul_check_options checks;
     const char *cpu_option; /* one that only the CPU device can honour, or NULL */
+
+    haul_tune_options tune;
+    pairs expected;
+    const char *where, *csv;
+    double tolerance; /* negative unless it is given */
+    bool trusts_default, shuns_cache;
 } request;
 
 typedef struct verb {
@@ -52,5 +58,6 @@ exit_status list_devices(const request *asked);
 exit_status list_kernels(const request *asked);
 exit_status compile_kernel(const request *asked);
 exit_status run_kernel(const request *asked);
+exit_status tune_kernel(const request *asked);
 
 #endif

@@ -137,6 +137,7 @@ static exit_status execute(const request *asked, haul_device *device, const haul
     haul_launch *launch = NULL;
     REQUIRE(haul_function_load(device, program, &function, &diag));
     REQUIRE(haul_launch_create(function, &launch, &diag));
+    arguments_complete(all, kernel);
     arguments_bind(all, kernel, device, launch);
     haul_diag *findings = launch_and_wait(asked, device, program, launch);
 

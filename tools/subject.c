@@ -22,15 +22,21 @@ ref_problem subject_problem(const request *asked) {
     return problem;
 }
 
-static haul_kernel *parse_file(const request *asked) {
+char *subject_read(const request *asked, size_t *out_size) {
     const char *path = asked->kernel;
-    size_t size = 0;
     FILE *file = open_to_read(path);
-    char *text = read_bytes(file, path, MAX_SOURCE_BYTES, &size);
+    char *text = read_bytes(file, path, MAX_SOURCE_BYTES, out_size);
     fclose(file);
-    if (size == MAX_SOURCE_BYTES) fail(EXIT_USAGE, "%s has %d MiB or more, too much for a kernel", path, MAX_SOURCE_BYTES >> 20);
+    if (*out_size == MAX_SOURCE_BYTES)
+        fail(EXIT_USAGE, "%s has %d MiB or more, too much for a kernel", path, MAX_SOURCE_BYTES >> 20);
+    return text;
+}
+
+static haul_kernel *parse_file(const request *asked) {
+    size_t size = 0;
+    char *text = subject_read(asked, &size);
     haul_kernel *kernel = NULL;
-    REQUIRE(haul_kernel_parse(text, size, path, asked->defines.texts, asked->defines.count, &kernel, &diag));
+    REQUIRE(haul_kernel_parse(text, size, asked->kernel, asked->defines.texts, asked->defines.count, &kernel, &diag));
     free(text);
     return kernel;
 }

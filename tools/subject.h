@@ -7,6 +7,8 @@
 
 /* The reference kernel that was asked for, after -D. Its `kernel` is NULL if K is a file. */
 ref_problem subject_problem(const request *asked);
+/* The text of a K that is a file. Free it. */
+char *subject_read(const request *asked, size_t *out_size);
 haul_kernel *subject_build(const request *asked, const ref_problem *problem, const char *target);
 
 #endif

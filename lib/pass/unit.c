@@ -19,8 +19,9 @@ static const struct {
     {"legalize", hl_legalize},
     {"expand math", hl_expand_math},
     {"groups to tokens", hl_groups_to_tokens},
-    {"infer waits", hl_infer_waits},
     {"simplify", hl_simplify},
+    {"infer waits", hl_infer_waits},
+    {"remove dead", hl_remove_dead},
     {"make signature", hl_make_signature},
 };
 

@@ -44,6 +44,9 @@ START_TEST(small_problems) {
         for (problem.dtype = HAUL_BOOL; problem.dtype <= HAUL_F8E5M2; problem.dtype++) {
             *ref_value(&problem, "stages") = 1 + turn % 5;
             if (!(problem.kernel->dtypes & REF_DTYPE(problem.dtype))) continue;
+            if (problem.kernel->matrix_units && problem.dtype == HAUL_BF16 &&
+                !(target_of(device)->matrix_units & HAUL_MATRIX_BF16))
+                continue;
             assert_problem(device, problem);
             turn++;
         }
