@@ -16,7 +16,7 @@ typedef struct match {
 
 static const match gemms[] = {{"gemm", "sm_80", LARGE "tile_m=128 tile_n=128 tile_k=32 stages=3 threads=128"},
                               {"gemm", "sm_90", LARGE "tile_m=128 tile_n=256 tile_k=64 stages=3 threads=256"},
-                              {"gemm", "gfx942", LARGE "tile_m=128 tile_n=128 tile_k=32 stages=2 threads=256"},
+                              {"gemm", "gfx942", LARGE "tile_m=128 tile_n=128 tile_k=32 stages=3 threads=256"},
                               {"gemm", "gfx950", LARGE "tile_m=128 tile_n=128 tile_k=32 stages=3 threads=256"}};
 
 static ref_problem problem_of(const match *m) {
@@ -156,7 +156,8 @@ BENCHMARK(loops) {
     for (int i = 0; i < COUNT_OF(gemms); i++) {
         const match *m = &gemms[i];
         ref_problem problem = problem_of(m);
-        ours[i] = show_loop(m, "haul", with_haul(m));
+        bench_define(&problem, "blocks=0"); /* as Triton's, so that the only loop is that over k */
+        ours[i] = show_loop(m, "haul", bench_assembly(&problem, m->target));
         if (!has_triton) continue;
         theirs[i] = show_loop(m, "Triton", triton_compile(&problem, m->target, "", NULL));
         /* Left to itself Triton takes MFMAs of 32 x 32, each of which does the work of two of haul's. */

@@ -37,12 +37,12 @@ static void weigh(haul_builder *b, haul_value *scores, haul_value *peak, haul_va
     HAUL_FOR_ELEMENTS (b, e, peak) {
         haul_value *old = haul_load(b, beside(b, peak, peak, e));
         haul_value *risen = haul_max(b, old, haul_load(b, beside(b, highest, peak, e)));
-        haul_store(b, beside(b, shrink, peak, e), haul_exp2(b, haul_sub(b, old, risen)));
+        haul_store(b, beside(b, shrink, peak, e), haul_fast_exp2(b, haul_sub(b, old, risen)));
         haul_store(b, beside(b, peak, peak, e), risen);
     }
     HAUL_FOR_ELEMENTS (b, e, scores) {
         haul_value *score = cell(b, scores, e);
-        haul_store(b, score, haul_exp2(b, haul_sub(b, haul_load(b, score), haul_load(b, beside(b, peak, scores, e)))));
+        haul_store(b, score, haul_fast_exp2(b, haul_sub(b, haul_load(b, score), haul_load(b, beside(b, peak, scores, e)))));
     }
     haul_reduce_rows(b, HAUL_REDUCE_ADD, added, scores);
     HAUL_FOR_ELEMENTS (b, e, total) {

@@ -7,15 +7,15 @@
 
 #include <stdlib.h>
 
-enum { M, N, K, STAGES, TILE_M, TILE_N, TILE_K, THREADS, SPECIALIZE, CLUSTER, BLOCKS, BAND };
-enum { BEST = -1, VECTOR_BYTES = 16 };
+enum { M, N, K, STAGES, TILE_M, TILE_N, TILE_K, THREADS, SPECIALIZE, CLUSTER, BLOCKS, DIRECT, BAND };
+enum { BEST = -1, VECTOR_BYTES = 16, MOST_DEPTH = 1 << 30 };
 
 /* The setting, or what suits the chip where it is left at BEST. */
 static int32_t setting(const ref_problem *problem, const haul_target *target, int which) {
     /* clang-format off */
-    static const int32_t with_wgmma[] = {[STAGES] = 3, 128, 256, 64, 256, 1, 2, BEST};
-    static const int32_t with_room[]  = {[STAGES] = 3, 128, 128, 32, 128, 1, 1, 0};
-    static const int32_t in_64_kib[]  = {[STAGES] = 2, 128, 128, 32, 256, 0, 1, 0};
+    static const int32_t with_wgmma[] = {[STAGES] = 3, 128, 256, 64, 256, 1, 2, BEST, 0};
+    static const int32_t with_room[]  = {[STAGES] = 3, 128, 128, 32, 128, 1, 1, 0, 0};
+    static const int32_t in_64_kib[]  = {[STAGES] = 3, 128, 128, 32, 256, 0, 1, 0, 1};
     /* clang-format on */
     if (problem->values[which] != BEST) return (int32_t)problem->values[which];
     if (which == THREADS && target->warp_size == 64) return 256;
@@ -46,6 +46,7 @@ static void build(haul_builder *b, const ref_problem *problem, const haul_target
     haul_value *result = matrix(b, "c", problem->dtype, HAUL_WRITE, problem->values[N]);
     haul_value *m = haul_dim(b, left, 0), *k = haul_dim(b, left, 1), *n = haul_dim(b, right, 1);
     haul_require(b, haul_eq(b, haul_dim(b, right, 0), k), "b must have as many rows as a has columns");
+    haul_require(b, haul_le(b, k, haul_i32(b, MOST_DEPTH)), "k must be at most 2^30");
     haul_require(b, haul_and(b, haul_eq(b, haul_dim(b, result, 0), m), haul_eq(b, haul_dim(b, result, 1), n)),
                  "c must have a's rows and b's columns");
 
@@ -58,7 +59,7 @@ static void build(haul_builder *b, const ref_problem *problem, const haul_target
 
     haul_value *left_tile = haul_shared_2d(b, "a_tile", problem->dtype, tile_m, tile_k);
     haul_value *right_tile = haul_shared_2d(b, "b_tile", problem->dtype, tile_k, tile_n);
-    haul_value *result_tile = haul_shared_2d(b, "c_tile", problem->dtype, tile_m, tile_n);
+
     haul_value *tile = haul_convert(b, HAUL_U32, haul_div(b, haul_block_id(b, 0), size));
     if (blocks) tile = haul_for(b, "tile", tile, count, haul_div(b, haul_convert(b, HAUL_U32, haul_grid_dim(b, 0)), size));
 
@@ -71,14 +72,20 @@ static void build(haul_builder *b, const ref_problem *problem, const haul_target
 
     haul_value *sums = haul_accumulator(b, "sums", HAUL_F32, (uint32_t)tile_m, (uint32_t)tile_n);
     uint32_t flags = setting(problem, target, SPECIALIZE) ? HAUL_PIPELINE_SPECIALIZE : 0;
-    HAUL_FOR_PIPELINED (b, depth, haul_i64(b, 0), k, haul_i64(b, tile_k), (uint32_t)setting(problem, target, STAGES), flags) {
+    haul_value *depths = haul_convert(b, HAUL_I32, k);
+    HAUL_FOR_PIPELINED (b, depth, haul_i32(b, 0), depths, haul_i32(b, tile_k), (uint32_t)setting(problem, target, STAGES),
+                        flags) {
         haul_copy_tile(b, left_tile, haul_at2(b, left, row, depth), NULL);
         haul_copy_tile(b, right_tile, haul_at2(b, right, depth, column),
                        &(haul_tile_options){.size = sizeof(haul_tile_options), .flags = HAUL_TILE_SAME_IN_CLUSTER});
         haul_mma(b, sums, left_tile, right_tile);
     }
-    haul_copy_tile(b, result_tile, sums, NULL);
-    haul_copy_tile(b, haul_at2(b, result, row, column), result_tile, NULL);
+    haul_value *source = sums;
+    if (!setting(problem, target, DIRECT)) {
+        source = haul_shared_2d(b, "c_tile", problem->dtype, tile_m, tile_n);
+        haul_copy_tile(b, source, sums, NULL);
+    }
+    haul_copy_tile(b, haul_at2(b, result, row, column), source, NULL);
     if (blocks) haul_end(b);
 }
 
@@ -112,7 +119,7 @@ const ref_kernel ref_gemm = {
     .summary = "c = a b on the matrix units, summed in f32",
     .settings = {[M] = {"m", 512, 136, 0, INT32_MAX, "rows of a and c"},
                  [N] = {"n", 512, 72, 0, INT32_MAX, "columns of b and c"},
-                 [K] = {"k", 512, 136, 0, INT32_MAX, "columns of a, and rows of b"},
+                 [K] = {"k", 512, 136, 0, MOST_DEPTH, "columns of a, and rows of b"},
                  [STAGES] = {"stages", BEST, 3, BEST, 16, "slots in each ring; -1, here and below, suits the chip"},
                  [TILE_M] = {"tile_m", BEST, 64, BEST, 1024, "rows of c that a block computes at a time"},
                  [TILE_N] = {"tile_n", BEST, 64, BEST, 1024, "columns, likewise"},
@@ -121,6 +128,8 @@ const ref_kernel ref_gemm = {
                  [SPECIALIZE] = {"specialize", BEST, BEST, BEST, 1, "1 for a producer warp, where the chip can have one"},
                  [CLUSTER] = {"cluster", BEST, 1, BEST, 8, "blocks that share the tiles of b"},
                  [BLOCKS] = {"blocks", BEST, BEST, BEST, 65536, "persistent blocks; 0 for one a tile"},
+                 [DIRECT] = {"direct", BEST, BEST, BEST, 1,
+                             "1 to store c from registers, which leaves shared memory to the rings"},
                  [BAND] = {"band", 8, 2, 1, 1024, "rows of tiles that are computed before moving down"}},
     .arguments = {{"a", HAUL_READ, 2, {M, K}}, {"b", HAUL_READ, 2, {K, N}}, {"c", HAUL_WRITE, 2, {M, N}}},
     .dtype = HAUL_F16,

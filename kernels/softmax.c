@@ -13,7 +13,7 @@ typedef struct running {
 } running;
 
 static haul_value *exp_below(haul_builder *b, haul_value *x, haul_value *peak) {
-    return haul_exp2(b, haul_mul(b, haul_sub(b, x, peak), haul_f32(b, (float)M_LOG2E)));
+    return haul_fast_exp2(b, haul_mul(b, haul_sub(b, x, peak), haul_f32(b, (float)M_LOG2E)));
 }
 
 /* The peak starts finite, so that elements of -inf count as zero and not as NaN. */

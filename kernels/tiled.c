@@ -32,7 +32,8 @@ void ref_split_grid(haul_builder *b, ref_split fast, ref_split slow, ref_share *
     haul_set_grid(b, haul_i64(b, count_shares(fast) * count_shares(slow)), NULL, NULL);
     haul_value *id = haul_block_id(b, 0), *across = haul_int(b, HAUL_I32, count_shares(fast));
     *out_fast = share_of(b, fast, haul_rem(b, id, across));
-    *out_slow = share_of(b, slow, haul_div(b, id, across));
+    /* No block lies past the last share, and saying so spares the copies their edges. */
+    *out_slow = share_of(b, slow, haul_min(b, haul_div(b, id, across), haul_int(b, HAUL_I32, count_shares(slow) - 1)));
 }
 
 haul_value *ref_load_f32(haul_builder *b, haul_value *place, int32_t lanes) {

@@ -152,6 +152,7 @@
 #define haul_rsqrt(b, ...) haul_rsqrt(HAUL_HERE(b), __VA_ARGS__)
 #define haul_exp(b, ...) haul_exp(HAUL_HERE(b), __VA_ARGS__)
 #define haul_exp2(b, ...) haul_exp2(HAUL_HERE(b), __VA_ARGS__)
+#define haul_fast_exp2(b, ...) haul_fast_exp2(HAUL_HERE(b), __VA_ARGS__)
 #define haul_log(b, ...) haul_log(HAUL_HERE(b), __VA_ARGS__)
 #define haul_log2(b, ...) haul_log2(HAUL_HERE(b), __VA_ARGS__)
 #define haul_tanh(b, ...) haul_tanh(HAUL_HERE(b), __VA_ARGS__)

@@ -86,6 +86,8 @@ HAUL_API haul_value *haul_sqrt(haul_builder *b, haul_value *x);
 HAUL_API haul_value *haul_rsqrt(haul_builder *b, haul_value *x);
 HAUL_API haul_value *haul_exp(haul_builder *b, haul_value *x);
 HAUL_API haul_value *haul_exp2(haul_builder *b, haul_value *x);
+/* One instruction, which gives zero where haul_exp2 gives a subnormal f32. */
+HAUL_API haul_value *haul_fast_exp2(haul_builder *b, haul_value *x);
 HAUL_API haul_value *haul_log(haul_builder *b, haul_value *x);
 HAUL_API haul_value *haul_log2(haul_builder *b, haul_value *x);
 HAUL_API haul_value *haul_tanh(haul_builder *b, haul_value *x);

@@ -26,7 +26,7 @@ typedef struct haul_tile_options {
 /* Copies a tile into shared memory or out of it. One side is a shared view of constant shape: the tile. The other is a place in a
  * global view, where the tile's first element lies; the tile extends along that view's last dimensions. The place may be
  * anywhere: what lies outside the view is filled on the way in, and left out on the way out. `from` may also be an accumulator,
- * which then goes through the shared tile `to`, converted to its type. */
+ * converted to the type of `to`: a shared tile, or a global place, to which each thread stores its own elements. */
 HAUL_API void haul_copy_tile(haul_builder *b, haul_value *to, haul_value *from, const haul_tile_options *options);
 
 enum {

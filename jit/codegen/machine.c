@@ -23,6 +23,19 @@ void hl_register_targets(void) {
     pthread_once(&once, register_targets);
 }
 
+static bool has_local_array(const haul_kernel *k) {
+    HL_WALK (op, &k->body)
+        if (op->code == HL_LOCAL) return true;
+    return false;
+}
+
+/* PTX goes on to ptxas, which schedules and allocates it anew, so LLVM's own effort there buys nothing but for local arrays.
+ * Below the default level AMD's back end waits for every DMA before each LDS access. */
+static LLVMCodeGenOptLevel effort_of(const hl_unit *unit) {
+    bool is_plain = unit->target->info.vendor == HAUL_VENDOR_NVIDIA && unit->options.opt_level != HAUL_OPT_FULL;
+    return is_plain && !has_local_array(unit->k) ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault;
+}
+
 haul_status hl_machine_lower(hl_machine *machine, const hl_unit *unit, haul_diag **out_diag) {
     hl_register_targets();
     *machine = (hl_machine){.unit = unit};
@@ -36,19 +49,11 @@ haul_status hl_machine_lower(hl_machine *machine, const hl_unit *unit, haul_diag
     char chip[32], features[32] = "";
     (void)snprintf(chip, sizeof chip, "%s%s", unit->target->info.name, unit->signature.chip_specific ? "a" : "");
     if (machine->module.ptx) (void)snprintf(features, sizeof features, "+ptx%u", machine->module.ptx);
-    /* Below the default level AMD's back end waits for every DMA before each LDS access. */
-    machine->llvm =
-        LLVMCreateTargetMachine(target, triple, chip, features, LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelDefault);
+    machine->llvm = LLVMCreateTargetMachine(target, triple, chip, features, effort_of(unit), LLVMRelocPIC, LLVMCodeModelDefault);
     LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine->llvm);
     LLVMSetModuleDataLayout(machine->module.module, layout);
     LLVMDisposeTargetData(layout);
     return HAUL_OK;
-}
-
-static bool has_local_array(const haul_kernel *k) {
-    HL_WALK (op, &k->body)
-        if (op->code == HL_LOCAL) return true;
-    return false;
 }
 
 /* haul's own passes have folded, shared and pruned what they can, and variables are phis already. */

@@ -88,7 +88,12 @@ static LLVMValueRef opaque_address(hl_lowering *l, LLVMValueRef pointer) {
 /* A lane that is to write zeros reads them from a constant, so the instruction needs no branch and no range limit. */
 static LLVMValueRef source_or_zeros(hl_lowering *l, const hl_op *op) {
     if (hl_is_int(op->args[2], 1)) return hl_arg(l, 1);
-    if (!l->zeros) l->zeros = hl_constant_global(l, LLVMConstNull(LLVMArrayType2(l->i8, 16)), HL_AS_GLOBAL, 16);
+    if (!l->zeros) {
+        /* Opaque, so that it stays in registers and is not found afresh on every trip. */
+        LLVMBasicBlockRef resume = hl_enter_entry(l);
+        l->zeros = opaque_address(l, hl_constant_global(l, LLVMConstNull(LLVMArrayType2(l->i8, 16)), HL_AS_GLOBAL, 16));
+        hl_leave_entry(l, resume);
+    }
     return LLVMBuildSelect(l->builder, hl_arg(l, 2), hl_arg(l, 1), l->zeros, "");
 }
 

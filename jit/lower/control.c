@@ -27,15 +27,16 @@ static variables assigned_by(hl_lowering *l, const hl_op *op) {
     uint32_t capacity = 0;
     /* A variable that is listed has its value taken away meanwhile, as has one that is declared inside. */
     for (uint32_t i = 0; i < hl_region_count(op); i++)
-        HL_WALK (inner, &op->regions[i]) {
-            const hl_op *var = inner->code == HL_SET ? inner->args[0] : NULL;
-            if (!var || !l->values[var->id]) continue;
-            current =
-                (LLVMValueRef *)hl_arena_grow(&l->arena, (const void *)current, list.count, &capacity, sizeof(LLVMValueRef));
-            current[list.count] = l->values[var->id];
-            l->values[var->id] = NULL;
-            HL_PUSH(&l->arena, list, var);
-        }
+        HL_WALK (inner, &op->regions[i])
+            for (uint32_t n = 0; hl_assigned_variable(inner, n); n++) {
+                const hl_op *var = hl_assigned_variable(inner, n);
+                if (!l->values[var->id]) continue;
+                current =
+                    (LLVMValueRef *)hl_arena_grow(&l->arena, (const void *)current, list.count, &capacity, sizeof(LLVMValueRef));
+                current[list.count] = l->values[var->id];
+                l->values[var->id] = NULL;
+                HL_PUSH(&l->arena, list, var);
+            }
     for (uint32_t i = 0; i < list.count; i++) l->values[list.items[i]->id] = current[i];
     return list;
 }
@@ -141,6 +142,12 @@ static void lower_loop(hl_lowering *l, const hl_op *op) {
     meet(l, &loop.exit, vars);
 }
 
+static void lower_variable(hl_lowering *l, const hl_op *op) {
+    const hl_op *var = op->code == HL_VAR ? op : op->args[0];
+    if (hl_has_named_registers(l, var)) l->values[op->id] = hl_lower_resident(l, op, var);
+    else l->values[(op->code == HL_SET ? var : op)->id] = hl_arg(l, op->argc - 1);
+}
+
 void hl_lower_region(hl_lowering *l, const hl_region *region) {
     for (const hl_op *op = region->first; op && LLVMGetInsertBlock(l->builder); op = op->next) {
         l->op = op;
@@ -156,8 +163,8 @@ void hl_lower_region(hl_lowering *l, const hl_region *region) {
             LLVMClearInsertionPosition(l->builder);
             break;
         case HL_VAR:
-        case HL_GET: l->values[op->id] = hl_arg(l, 0); break;
-        case HL_SET: l->values[op->args[0]->id] = hl_arg(l, 1); break;
+        case HL_GET:
+        case HL_SET: lower_variable(l, op); break;
         default: l->values[op->id] = hl_lower_op(l, op);
         }
     }

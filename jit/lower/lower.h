@@ -116,7 +116,13 @@ LLVMValueRef hl_real_arg(hl_lowering *l, uint32_t index);
 /* From f16 or bf16 to f32. */
 LLVMValueRef hl_widen(hl_lowering *l, LLVMValueRef x, haul_type type);
 
+/* matrix.c */
 LLVMValueRef hl_lower_matrix(hl_lowering *l, const hl_op *op);
+static inline bool hl_has_named_registers(const hl_lowering *l, const hl_op *var) {
+    return var->marks & HL_MARK_RESIDENT && !l->for_cpu;
+}
+/* The var, get or set of such a variable. */
+LLVMValueRef hl_lower_resident(hl_lowering *l, const hl_op *op, const hl_op *var);
 
 /* memory.c */
 LLVMValueRef hl_lower_memory(hl_lowering *l, const hl_op *op);

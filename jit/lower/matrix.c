@@ -29,9 +29,9 @@ static LLVMTypeRef struct_of(const hl_lowering *l, LLVMTypeRef each, unsigned co
     return count == 1 ? each : LLVMStructTypeInContext(l->context, fields, count, false);
 }
 
-/* The current op's vector, from registers `first` and up of a call's result. */
-static LLVMValueRef from_registers(hl_lowering *l, LLVMValueRef result, unsigned first) {
-    uint32_t count = haul_type_size(l->op->type) / 4;
+/* A vector from registers `first` and up of a call's result. */
+static LLVMValueRef from_registers(hl_lowering *l, haul_type type, LLVMValueRef result, unsigned first) {
+    uint32_t count = haul_type_size(type) / 4;
     if (count > 1) {
         LLVMValueRef words = LLVMGetPoison(LLVMVectorType(LLVMStructGetTypeAtIndex(LLVMTypeOf(result), 0), count));
         for (uint32_t i = 0; i < count; i++)
@@ -39,7 +39,7 @@ static LLVMValueRef from_registers(hl_lowering *l, LLVMValueRef result, unsigned
                                            hl_const32(l, i), "");
         result = words;
     }
-    return LLVMBuildBitCast(l->builder, result, hl_llvm_type(l, l->op->type), "");
+    return LLVMBuildBitCast(l->builder, result, hl_llvm_type(l, type), "");
 }
 
 static LLVMValueRef lower_nvidia_mma(hl_lowering *l, const hl_op *op, const char *name, bool as_integers) {
@@ -47,7 +47,7 @@ static LLVMValueRef lower_nvidia_mma(hl_lowering *l, const hl_op *op, const char
     operands list = {.count = 0};
     for (int i = 0; i < 3; i++) add_registers(l, &list, op->args[i], i < 2 ? pair : sum);
     hl_need_ptx(l, MMA_PTX);
-    return from_registers(l, hl_call_named(l, name, struct_of(l, sum, hl_lanes(op->type)), list.count, list.items), 0);
+    return from_registers(l, op->type, hl_call_named(l, name, struct_of(l, sum, hl_lanes(op->type)), list.count, list.items), 0);
 }
 
 static LLVMValueRef lower_warp_mma(hl_lowering *l, const hl_op *op) {
@@ -73,7 +73,7 @@ static LLVMValueRef lower_load_matrices(hl_lowering *l, const hl_op *op) {
     const char *name = hl_arena_format(&l->arena, "llvm.nvvm.ldmatrix.sync.aligned.m8n8.x%d%s.b16.p3", (int)op->attr[0],
                                        op->attr[1] ? ".trans" : "");
     hl_need_ptx(l, MMA_PTX);
-    return from_registers(l, HL_CALL(l, name, struct_of(l, l->i32, (unsigned)op->attr[0]), hl_arg(l, 0)), 0);
+    return from_registers(l, op->type, HL_CALL(l, name, struct_of(l, l->i32, (unsigned)op->attr[0]), hl_arg(l, 0)), 0);
 }
 
 /* `prefix`, a number and a comma for each of `count` numbers from `first`, less the last comma. With no prefix's number if
@@ -87,45 +87,82 @@ static const char *numbered(hl_lowering *l, const char *prefix, int first, unsig
     return text;
 }
 
-/* Assembly whose first `sums` operands are f32 registers that it updates in place. */
-static LLVMValueRef update_in_place(hl_lowering *l, const char *text, unsigned sums, const char *further, operands *list,
-                                    uint32_t effects) {
-    const char *outputs = numbered(l, "=f", -1, sums),
-               *constraints = hl_arena_format(&l->arena, "%s,%s%s", outputs, numbered(l, "", 0, sums), further);
-    return hl_call_asm(l, text, constraints, struct_of(l, hl_llvm_type(l, HAUL_F32), sums), list->count, list->items, effects);
+/* wgmma's sums live in PTX registers that haul names itself, and LLVM sees only the moves in and out. As operands they would be
+ * copied around each product unless LLVM optimised, and ptxas serialises products whose sums are touched in flight. */
+static const char *register_of(hl_lowering *l, const hl_op *var, uint32_t lane) {
+    return hl_arena_format(&l->arena, "%%sum%u_%u", var->id, lane);
 }
 
-/* LLVM has no intrinsic for it. */
+LLVMValueRef hl_lower_resident(hl_lowering *l, const hl_op *op, const hl_op *var) {
+    uint32_t lanes = hl_lanes(var->type);
+    LLVMTypeRef real = hl_llvm_type(l, HAUL_F32);
+    if (op == var) {
+        LLVMBasicBlockRef resume = hl_enter_entry(l);
+        hl_call_asm(l, hl_arena_format(&l->arena, ".reg .f32 %%sum%u_<%u>;", var->id, lanes), "", l->none, 0, NULL, 0);
+        hl_leave_entry(l, resume);
+    }
+    const hl_op *value = op->args[op->argc - 1];
+    const char *text = "";
+    for (uint32_t i = 0; i < lanes; i++) {
+        const char *own = register_of(l, var, i), *other = hl_is_const(value)
+                                                               ? hl_arena_format(&l->arena, "0f%08X", (uint32_t)value->attr[0])
+                                                               : hl_arena_format(&l->arena, "$%u", i);
+        text = hl_arena_format(&l->arena, "%smov.f32 %s, %s; ", text, op->code == HL_GET ? other : own,
+                               op->code == HL_GET ? own : other);
+    }
+    if (op->code == HL_GET) {
+        LLVMValueRef read =
+            hl_call_asm(l, text, numbered(l, "=f", -1, lanes), struct_of(l, real, lanes), 0, NULL, HAUL_EFFECT_VOLATILE);
+        return from_registers(l, op->type, read, 0);
+    }
+    operands list = {.count = 0};
+    if (!hl_is_const(value)) add_registers(l, &list, value, real);
+    hl_call_asm(l, text, numbered(l, "f", -1, list.count), l->none, list.count, list.items, HAUL_EFFECT_VOLATILE);
+    return NULL;
+}
+
+static const char *named_sums(hl_lowering *l, const hl_op *op) {
+    enum { MOST_FOR_EACH = 24 };
+    char *text = HL_NEW(&l->arena, char, MAX_SUMS *MOST_FOR_EACH), *end = text;
+    for (uint32_t i = 2; i < op->argc; i++)
+        for (uint32_t lane = 0; lane < hl_lanes(op->args[i]->type); lane++)
+            end = stpcpy(stpcpy(end, end == text ? "" : ","), register_of(l, op->args[i], lane));
+    return text;
+}
+
+/* LLVM has no intrinsic for it. The CPU device takes the sums as operands that are updated in place. */
 static LLVMValueRef lower_wgmma(hl_lowering *l, const hl_op *op) {
     operands list = {.count = 0};
-    for (uint32_t i = 2; i < op->argc; i++) add_registers(l, &list, op->args[i], hl_llvm_type(l, HAUL_F32));
-    unsigned sums = list.count;
+    LLVMTypeRef real = hl_llvm_type(l, HAUL_F32);
+    for (uint32_t i = 2; l->for_cpu && i < op->argc; i++) add_registers(l, &list, op->args[i], real);
+    unsigned tied = list.count, lanes = hl_lanes(op->args[2]->type);
     bool in_registers = hl_is_vector(op->args[1]->type);
     if (in_registers) add_registers(l, &list, op->args[1], l->i32);
     else list.items[list.count++] = hl_arg(l, 1);
     list.items[list.count++] = hl_arg(l, 0);
-    const char *type = haul_type_name((haul_type)op->attr[0]), *results = numbered(l, "$", 0, sums);
+    const char *type = haul_type_name((haul_type)op->attr[0]), *sums = tied ? numbered(l, "$", 0, tied) : named_sums(l, op);
     const char *left =
-        hl_arena_format(&l->arena, in_registers ? "{%s}" : "%s", numbered(l, "$", 2 * (int)sums, in_registers ? 4 : 1));
-    const char *text =
-        hl_arena_format(&l->arena, "wgmma.mma_async.sync.aligned.m64n%uk16.f32.%s.%s {%s}, %s, $%u, 1, 1, 1, %s%d;", 2 * sums,
-                        type, type, results, left, sums + list.count - 1,
-                        in_registers      ? ""
-                        : op->attr[1] & 1 ? "1, "
-                                          : "0, ",
-                        (int)op->attr[1] >> 1);
-    return update_in_place(l, text, sums, in_registers ? ",r,r,r,r,l" : ",l,l", &list,
-                           HAUL_EFFECT_READS | HAUL_EFFECT_CONVERGENT);
+        hl_arena_format(&l->arena, in_registers ? "{%s}" : "%s", numbered(l, "$", 2 * (int)tied, in_registers ? 4 : 1));
+    const char *left_order = in_registers      ? ""
+                             : op->attr[1] & 1 ? "1, "
+                                               : "0, ",
+               *constraints = in_registers ? "r,r,r,r,l" : "l,l";
+    const char *text = hl_arena_format(
+        &l->arena, "wgmma.mma_async.sync.aligned.m64n%uk16.f32.%s.%s {%s}, %s, $%u, 1, 1, 1, %s%d;", 2 * lanes * (op->argc - 2),
+        type, type, sums, left, tied + list.count - 1, left_order, (int)op->attr[1] >> 1);
+    if (tied)
+        constraints = hl_arena_format(&l->arena, "%s,%s,%s", numbered(l, "=f", -1, tied), numbered(l, "", 0, tied), constraints);
+    LLVMValueRef call = hl_call_asm(l, text, constraints, tied ? struct_of(l, real, tied) : l->none, list.count, list.items,
+                                    HAUL_EFFECT_READS | HAUL_EFFECT_CONVERGENT);
+    for (uint32_t i = 2; tied && i < op->argc; i++)
+        l->values[op->args[i]->id] = from_registers(l, op->args[i]->type, call, (i - 2) * lanes);
+    return NULL;
 }
 
-/* Ties values to this point of the program, so that LLVM moves neither their making past a fence nor their use before a wait. */
+/* Keeps LLVM from making a fragment after the fence that must follow it. */
 static LLVMValueRef lower_settle(hl_lowering *l, const hl_op *op) {
     if (l->for_cpu) return hl_arg(l, 0);
     operands list = {.count = 0};
-    if (hl_scalar(op->type) == HAUL_F32) {
-        add_registers(l, &list, op->args[0], hl_llvm_type(l, HAUL_F32));
-        return from_registers(l, update_in_place(l, "", list.count, "", &list, HAUL_EFFECT_VOLATILE), 0);
-    }
     add_registers(l, &list, op->args[0], l->i32);
     hl_call_asm(l, "", numbered(l, "r", -1, list.count), l->none, list.count, list.items, HAUL_EFFECT_VOLATILE);
     return hl_arg(l, 0);
@@ -144,7 +181,6 @@ LLVMValueRef hl_lower_matrix(hl_lowering *l, const hl_op *op) {
     case HL_WARP_MMA: return lower_warp_mma(l, op);
     case HL_LOAD_MATRICES: return lower_load_matrices(l, op);
     case HL_WGMMA: return lower_wgmma(l, op);
-    case HL_PART: return from_registers(l, hl_arg(l, 0), (unsigned)op->attr[0] * hl_lanes(op->type));
     case HL_SETTLE: return lower_settle(l, op);
     case HL_WGMMA_FENCE: return HL_CALL0(l, "llvm.nvvm.wgmma.fence.sync.aligned", l->none);
     case HL_SET_REGISTERS: return lower_set_registers(l, op);

@@ -35,6 +35,11 @@ static LLVMValueRef lower_offset(hl_lowering *l, const hl_op *op) {
         constant += (uint64_t)offset->args[1]->attr[0];
         offset = offset->args[0];
     }
+    /* The first term of a sum is the one that has left its loop, and the base can then leave with it. */
+    if (offset->type == HAUL_I64 && offset->code == HL_ADD && offset->args[0]->parent != offset->parent) {
+        pointer = hl_byte_offset(l, pointer, hl_value(l, offset->args[0]));
+        offset = offset->args[1];
+    }
     pointer = hl_byte_offset(l, pointer, hl_value(l, offset));
     return hl_byte_offset(l, pointer,
                           offset->type == HAUL_I64 ? LLVMConstInt(l->i64, constant, false) : hl_const32(l, (int64_t)constant));

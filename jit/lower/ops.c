@@ -151,7 +151,7 @@ LLVMValueRef hl_lower_op(hl_lowering *l, const hl_op *op) {
     case HL_WARP_MMA:
     case HL_LOAD_MATRICES:
     case HL_WGMMA:
-    case HL_PART:
+
     case HL_SETTLE:
     case HL_WGMMA_FENCE:
     case HL_SET_REGISTERS: return hl_lower_matrix(l, op);

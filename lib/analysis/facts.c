@@ -131,7 +131,7 @@ static void raise_to(walker *w, uint8_t *spread, int64_t at_least) {
 
 static void assign(walker *w, const hl_op *op, const hl_op *var, const hl_op *value) {
     hl_fact fact = hl_fact_of(w->f, value), any = hl_any_value(var->type);
-    if (w->gives_up) fact = (hl_fact){any.lowest, any.highest, 0, HL_VARIES, true};
+    if (w->gives_up || var->marks & HL_MARK_RESIDENT) fact = (hl_fact){any.lowest, any.highest, 0, HL_VARIES, true};
     entry *held = entry_of(w->f, var);
     if (!held->known) *held = (entry){.fact = fact, .known = true};
     raise_to(w, &held->fact.spread, hl_max(fact.spread, splits_between(w, op, var->parent)));

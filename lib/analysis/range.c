@@ -73,8 +73,10 @@ static hl_fact counter(const hl_op *op, hl_fact begin, hl_fact end, hl_fact step
     int64_t zeros = hl_min(begin.zeros, step.zeros), unit = INT64_C(1) << hl_min(hl_min(zeros, end.zeros), 32);
     if (hl_is_const(op->args[2]) && hl_is_signed(op->type) && step.lowest < 0)
         return between(op->type, end.lowest < begin.highest ? end.lowest + 1 : begin.highest, begin.highest, zeros);
-    return between(op->type, begin.lowest, end.highest > begin.lowest ? hl_max(end.highest - unit, begin.lowest) : begin.lowest,
-                   zeros);
+    /* The step past the last trip fits the type too. */
+    int64_t last = hl_min(end.highest > begin.lowest ? end.highest - unit : begin.lowest,
+                          hl_any_value(op->type).highest - hl_max(step.lowest, 0));
+    return between(op->type, begin.lowest, hl_max(last, begin.lowest), zeros);
 }
 
 static hl_fact apply_rule(const hl_op *op, const hl_fact *operands) {

@@ -70,6 +70,7 @@ haul_value *haul_sqrt(haul_builder *b, haul_value *x) { return BUILD(HL_SQRT, OP
 haul_value *haul_rsqrt(haul_builder *b, haul_value *x) { return BUILD(HL_RSQRT, OPERANDS(x)); }
 haul_value *haul_exp(haul_builder *b, haul_value *x) { return BUILD(HL_EXP, OPERANDS(x)); }
 haul_value *haul_exp2(haul_builder *b, haul_value *x) { return BUILD(HL_EXP2, OPERANDS(x)); }
+haul_value *haul_fast_exp2(haul_builder *b, haul_value *x) { return BUILD(HL_FAST_EXP2, OPERANDS(x)); }
 haul_value *haul_log(haul_builder *b, haul_value *x) { return BUILD(HL_LOG, OPERANDS(x)); }
 haul_value *haul_log2(haul_builder *b, haul_value *x) { return BUILD(HL_LOG2, OPERANDS(x)); }
 haul_value *haul_tanh(haul_builder *b, haul_value *x) { return BUILD(HL_TANH, OPERANDS(x)); }

@@ -10,10 +10,10 @@ void haul_copy_tile(haul_builder *b, haul_value *to, haul_value *from, const hau
     hl_build_check_value(b, "copy_tile", "the destination", to);
     hl_build_check_value(b, "copy_tile", "the source", from);
     bool from_registers = from->type == HAUL_VIEW && from->view->space == HL_SPACE_ACCUMULATOR;
-    if (from_registers ? to->type != HAUL_VIEW : to->type + from->type != HAUL_VIEW + HAUL_PLACE || !to->view)
+    if (!to->view || (!from_registers && to->type + from->type != HAUL_VIEW + HAUL_PLACE))
         hl_build_fail(b, HAUL_ERROR_KERNEL,
-                      "copy_tile: one side must be a shared view, and the other a global place or, as the source, "
-                      "an accumulator; a %s and a %s came",
+                      "copy_tile: one side must be a shared view or, as the source, an accumulator, and the other a global "
+                      "place; a %s and a %s came",
                       haul_type_name(to->type), haul_type_name(from->type));
 
     hl_op *args[4] = {to, from};

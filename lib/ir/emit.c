@@ -100,7 +100,7 @@ hl_op *hl_advance(hl_emitter *e, hl_op *place, hl_op *bytes) {
 
 hl_op *hl_advance_int(hl_emitter *e, hl_op *place, int64_t bytes) { return hl_advance(e, place, hl_int(e->k, HAUL_I64, bytes)); }
 
-static void rewrite_region(hl_region *region, hl_visitor *visit, void *context) {
+void hl_rewrite_region(hl_region *region, hl_visitor *visit, void *context) {
     for (hl_op *op = region->first, *next; op; op = next) {
         next = op->next;
         for (uint32_t i = 0; i < op->argc; i++)
@@ -108,7 +108,7 @@ static void rewrite_region(hl_region *region, hl_visitor *visit, void *context) 
         hl_emitter e = hl_before(op);
         hl_op *result = visit(context, &e, op);
         if (result == op) {
-            for (uint32_t i = 0; i < hl_region_count(op); i++) rewrite_region(&op->regions[i], visit, context);
+            for (uint32_t i = 0; i < hl_region_count(op); i++) hl_rewrite_region(&op->regions[i], visit, context);
         } else {
             op->forward = result;
             if (result && result->parent && !result->name) result->name = op->name;
@@ -117,4 +117,4 @@ static void rewrite_region(hl_region *region, hl_visitor *visit, void *context) 
     }
 }
 
-void hl_rewrite(haul_kernel *k, hl_visitor *visit, void *context) { rewrite_region(&k->body, visit, context); }
+void hl_rewrite(haul_kernel *k, hl_visitor *visit, void *context) { hl_rewrite_region(&k->body, visit, context); }

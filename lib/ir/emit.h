@@ -65,5 +65,6 @@ hl_op *hl_advance_int(hl_emitter *e, hl_op *place, int64_t bytes);
  * ops that it emits are not visited. */
 typedef hl_op *hl_visitor(void *context, hl_emitter *e, hl_op *op);
 void hl_rewrite(haul_kernel *k, hl_visitor *visit, void *context);
+void hl_rewrite_region(hl_region *region, hl_visitor *visit, void *context);
 
 #endif

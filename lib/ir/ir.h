@@ -87,7 +87,9 @@ enum {
     /* While a kernel is built: an op has used this parameter or array, so nothing more can be stated of it. */
     HL_MARK_USED = 1 << 5,
     /* A copy that is to go through registers although the chip has an engine. */
-    HL_MARK_IN_REGISTERS = 1 << 6
+    HL_MARK_IN_REGISTERS = 1 << 6,
+    /* A variable that wgmma sums into. It stays in the same registers, which nothing touches but its own gets and sets. */
+    HL_MARK_RESIDENT = 1 << 7
 };
 
 struct haul_value {
@@ -154,6 +156,11 @@ uint32_t hl_effects(const hl_op *op);
 static inline bool hl_is_pure(const hl_op *op) { return !(hl_effects(op) & HL_IS_IMPURE); }
 static inline bool hl_is_loop(const hl_op *op) { return op->code == HL_FOR || op->code == HL_LOOP; }
 static inline uint32_t hl_region_count(const hl_op *op) { return op->code == HL_IF ? 2 : hl_is_loop(op); }
+/* Each variable that an op assigns, and NULL past the last. */
+static inline hl_op *hl_assigned_variable(const hl_op *op, uint32_t index) {
+    if (op->code == HL_WGMMA) return 2 + index < op->argc ? op->args[2 + index] : NULL;
+    return op->code == HL_SET && index == 0 ? op->args[0] : NULL;
+}
 /* Whether control cannot reach the region's end. */
 bool hl_region_jumps(const hl_region *region);
 /* Whether `inner` is `outer` or lies within it. */

@@ -39,7 +39,6 @@
 #define ATTR_REGISTERS INTEGER("count", 24, 256)
 #define ATTR_TURN INTEGER("turn", 0, INT32_MAX)
 #define ATTR_MAJORS INTEGER("majors", 0, 3)
-#define ATTR_INDEX INTEGER("index", 0, INT32_MAX)
 #define ATTR_ENGINE                                                                                               \
     CHOICE("engine", true, {"best", 0}, {"registers", HAUL_ENGINE_REGISTERS}, {"cp_async", HAUL_ENGINE_CP_ASYNC}, \
            {"bulk", HAUL_ENGINE_BULK}, {"tensor", HAUL_ENGINE_TENSOR}, {"lds_dma", HAUL_ENGINE_LDS_DMA},          \

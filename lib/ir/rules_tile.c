@@ -95,6 +95,15 @@ static void check_same_shape(const hl_op *op, const hl_view *a, const hl_view *b
                      (long long)a->shape[d], hl_describe(op->args[1]), (long long)b->shape[d]);
 }
 
+static void check_store_accumulator(const hl_op *op) {
+    const hl_op *to = op->args[0];
+    if (!to->view) HL_WRONG(op, "the destination, %s, must be a shared view or a global place", hl_describe(to));
+    const hl_view *sums = matrix_operand(op, 1, "the source", HL_IN_ACCUMULATOR, 2);
+    if (to->type == HAUL_VIEW) check_same_shape(op, matrix_operand(op, 0, "the tile", HL_IN_SHARED, 2), sums);
+    else hl_check_place(op, to, "the destination", HL_IN_GLOBAL, HAUL_WRITE);
+    if (to->view->rank < 2) HL_WRONG(op, "the destination, %s, has rank 1; it must have 2 or more", hl_describe(to));
+}
+
 static void check_element_index(const hl_op *op) {
     const hl_op *loop = op->args[1];
     hl_check_place(op, op->args[0], "the operand", HL_IN_ACCUMULATOR, 0);
@@ -141,10 +150,7 @@ haul_type hl_check_tile_op(hl_op *op) {
         check_same_shape(op, first, matrix_operand(op, 1, "the matrix", HL_IN_ACCUMULATOR, 2));
         check_reduction(op, first->element);
         break;
-    case HL_STORE_ACCUMULATOR:
-        first = matrix_operand(op, 0, "the tile", HL_IN_SHARED, 2);
-        check_same_shape(op, first, matrix_operand(op, 1, "the source", HL_IN_ACCUMULATOR, 2));
-        break;
+    case HL_STORE_ACCUMULATOR: check_store_accumulator(op); break;
     case HL_ELEMENT_COUNT: hl_check_place(op, op->args[0], "the operand", HL_IN_ACCUMULATOR, 0); break;
     case HL_ELEMENT_INDEX: check_element_index(op); break;
     case HL_WARP_MMA: return check_warp_mma(op);

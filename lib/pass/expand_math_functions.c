@@ -187,6 +187,7 @@ hl_op *hl_expand_function(hl_emitter *e, hl_opcode code, hl_op *x, bool narrow) 
     switch (code) {
     case HL_RSQRT: return narrow ? hl_unary(e, HL_HW_RSQRT, x) : expand_rsqrt(e, x);
     case HL_EXP2: return narrow ? hl_unary(e, HL_HW_EXP2, x) : expand_exp2(e, x);
+    case HL_FAST_EXP2: return hl_unary(e, HL_HW_EXP2, x);
     case HL_EXP: return narrow ? hl_unary(e, HL_HW_EXP2, hl_binary_real(e, HL_MUL, x, LOG2_E)) : expand_exp(e, x);
     case HL_LOG:
     case HL_LOG2: return expand_log(e, code, x);

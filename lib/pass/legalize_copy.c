@@ -48,6 +48,7 @@ static void move(const copy *c, hl_emitter *e, const piece *p, hl_op *at, uint32
 /* The valid elements of a piece that is not whole, one by one. */
 static void move_partial(const copy *c, hl_emitter *e, const piece *p) {
     hl_op *loop = HL_EMIT(e, HL_FOR, HAUL_I32, hl_int(e->k, HAUL_I32, 0), p->valid, hl_int(e->k, HAUL_I32, 1));
+    loop->marks = HL_MARK_PLACED;
     hl_emitter body = hl_inside(loop, 0);
     move(c, &body, p, hl_binary_int(&body, HL_MUL, loop, c->size), c->size);
 }

@@ -15,6 +15,7 @@ void hl_lay_out_shared(hl_unit *unit);
 void hl_flatten_views(hl_unit *unit);
 void hl_legalize(hl_unit *unit);
 void hl_groups_to_tokens(hl_unit *unit);
+void hl_hoist(hl_unit *unit);
 void hl_infer_waits(hl_unit *unit);
 void hl_make_signature(hl_unit *unit);
 

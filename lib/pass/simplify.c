@@ -11,6 +11,8 @@ enum { MAX_HOISTED_DEPTH = 32 };
 typedef struct known_value {
     hl_op *value;
     const hl_region *region; /* where it was learnt, and so holds */
+    hl_op *set;              /* the assignment that gave it, if nothing has read that but by forwarding */
+    uint32_t stretch;
 } known_value;
 
 typedef struct simplifier {
@@ -19,6 +21,7 @@ typedef struct simplifier {
     known_value *variables; /* by id */
     hl_op **table;          /* open hashing, of the pure ops so far */
     uint32_t capacity, count;
+    uint32_t stretch; /* numbers the runs of ops with no branch or loop between them */
 } simplifier;
 
 static hl_op *chip_constant(const simplifier *s, const hl_op *op) {
@@ -171,8 +174,14 @@ static void hoist(hl_op *op, int depth) {
 static hl_op *through_variable(const simplifier *s, hl_op *op) {
     known_value *known = &s->variables[(op->code == HL_VAR ? op : op->args[0])->id];
     if (op->code == HL_GET && known->value && hl_region_within(op->parent, known->region)) return known->value;
-    *known = (known_value){op->code == HL_GET ? op : op->args[op->argc - 1], op->parent};
+    if (op->code == HL_SET && known->set && known->stretch == s->stretch) hl_op_remove(known->set);
+    *known =
+        (known_value){op->code == HL_GET ? op : op->args[op->argc - 1], op->parent, op->code == HL_SET ? op : NULL, s->stretch};
     return NULL;
+}
+
+static void forget_assigned(const simplifier *s, const hl_op *op) {
+    for (uint32_t i = 0; hl_assigned_variable(op, i); i++) s->variables[hl_assigned_variable(op, i)->id] = (known_value){0};
 }
 
 static void move_ops(hl_region *from, hl_op *before) {
@@ -200,9 +209,13 @@ static bool simplify_statement(simplifier *s, hl_op *op) {
         if (descends ? begin.lowest > end.highest : begin.highest < end.lowest) op->marks |= HL_MARK_IN_RANGE;
     }
     if (hl_is_loop(op))
-        HL_WALK (inner, op->regions)
-            if (inner->code == HL_SET) s->variables[inner->args[0]->id].value = NULL;
-    for (uint32_t i = 0; i < hl_region_count(op); i++) simplify_region(s, &op->regions[i]);
+        HL_WALK (inner, op->regions) forget_assigned(s, inner);
+    forget_assigned(s, op);
+    for (uint32_t i = 0; i < hl_region_count(op); i++) {
+        s->stretch++;
+        simplify_region(s, &op->regions[i]);
+        s->stretch++;
+    }
     return false;
 }
 

@@ -20,6 +20,8 @@ static const struct {
     {"expand math", hl_expand_math},
     {"groups to tokens", hl_groups_to_tokens},
     {"simplify", hl_simplify},
+    {"hoist", hl_hoist},
+    {"simplify", hl_simplify},
     {"infer waits", hl_infer_waits},
     {"remove dead", hl_remove_dead},
     {"make signature", hl_make_signature},

@@ -52,7 +52,8 @@ START_TEST(values) {
     GIVES(resident_blocks(b), "resident_blocks()");
     GIVES(warp_id(b), "warp_id()"), GIVES(warp_size(b), "warp_size()"), GIVES(on_cpu(b), "on_cpu()");
     GIVES(round(b, f), "round(f)"), GIVES(rsqrt(b, f), "rsqrt(f)"), GIVES(tanh(b, f), "tanh(f)");
-    GIVES(exp2(b, f), "exp2(f)"), GIVES(log(b, f), "log(f)"), GIVES(log2(b, f), "log2(f)");
+    GIVES(exp2(b, f), "exp2(f)"), GIVES(fast_exp2(b, f), "fast_exp2(f)"), GIVES(log(b, f), "log(f)"),
+        GIVES(log2(b, f), "log2(f)");
     GIVES(sin(b, f), "sin(f)"), GIVES(cos(b, f), "cos(f)");
     GIVES(fma(b, f, haul_f32(b, 2), haul_f32(b, 3)), "fma(f, 2.0, 3.0)");
     GIVES(insert(b, haul_splat(b, n, 4), 3, n), "insert(splat(n, 4), n, lane=3)");

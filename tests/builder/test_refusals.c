@@ -163,7 +163,7 @@ START_TEST(tile_copies) {
     haul_value *place;
     MISUSE("copy_tile: set the options' size to sizeof", haul_copy_tile(b, tile, haul_at1(b, x, n), &unsized));
     MISUSE("copy_tile: the source is NULL", haul_copy_tile(b, tile, NULL, NULL));
-    WRONG("one side must be a shared view, and the other a global place or", haul_copy_tile(b, tile, x, NULL));
+    WRONG("one side must be a shared view or, as the source, an accumulator", haul_copy_tile(b, tile, x, NULL));
     WRONG("a place and a place came", place = haul_at1(b, x, n), haul_copy_tile(b, place, place, NULL));
     WRONG("options has no meaning for a store_tile", with.fill = n, haul_copy_tile(b, haul_at1(b, x, n), tile, &with));
 }

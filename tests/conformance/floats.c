@@ -195,4 +195,10 @@ void math_functions(trial *t, haul_builder *b) {
         for (int64_t i = 0; i < xs->count; i++)
             expect_near(t, result, i, f->reference(real_at(xs, i)), type == HAUL_F32 ? f->ulps : NARROW_ULPS);
     }
+    /* Within a step of the least normal number, the approximation may fall on either side. */
+    array *fast =
+        record(t, haul_fast_exp2(b, haul_select(b, haul_lt(b, x, INT(-127)), x, haul_max(b, x, INT(-125)))), "fast_exp2");
+    for (int64_t i = 0; i < xs->count; i++)
+        expect_near(t, fast, i, real_at(xs, i) < -127 ? 0 : exp2(fmax(real_at(xs, i), -125)),
+                    type == HAUL_F32 ? 2.6 : NARROW_ULPS);
 }

@@ -55,6 +55,26 @@ START_TEST(elements_know_their_places) {
 }
 END_TEST
 
+/* The accumulator hangs over each edge of the view in turn. The origin is a constant, or known only to be even. */
+START_TEST(sums_go_straight_to_memory_and_are_clipped) {
+    static const int origins[][2] = {{-3, -6}, {5, 8}, {0, 1}};
+    for (int n = 0; n < COUNT_OF(origins); n++) {
+        start s = multiply(_i, "direct", HAUL_F16, 64, DEPTH, 64);
+        haul_builder *b = s.b;
+        matrix expected = random_matrix(n ? HAUL_F16 : HAUL_F32, 56, 56, 0, 0), narrow = rounded(&s.product, expected.type);
+        haul_value *out = matrix_param(b, "out", &expected, HAUL_READ_WRITE), *zero = haul_i32(b, 0);
+        haul_value *left = haul_add(b, haul_i32(b, origins[n][1]), n ? zero : haul_mul(b, haul_block_id(b, 0), haul_i32(b, 2)));
+        haul_copy_tile(b, haul_at2(b, out, zero, zero), haul_accumulator(b, "zeros", HAUL_F32, 64, 64), NULL);
+        haul_copy_tile(b, haul_at2(b, out, haul_i32(b, origins[n][0]), left), s.sums, NULL);
+        for (int64_t row = 0; row < expected.rows; row++)
+            for (int64_t column = 0; column < expected.columns; column++)
+                if (row >= origins[n][0] && column >= origins[n][1])
+                    set_entry(&expected, row, column, entry(&narrow, row - origins[n][0], column - origins[n][1]));
+        assert_result(_i, b, &s.left, &s.right, &expected);
+    }
+}
+END_TEST
+
 static double reduced(haul_reduction op, const matrix *m, int64_t row) {
     double result = entry(m, row, 0);
     for (int64_t column = 1; column < m->columns; column++) {
@@ -76,7 +96,8 @@ START_TEST(one_thread_stores_each_row_of_a_reduction) {
         HAUL_FOR_ELEMENTS (b, e, vector) {
             haul_value *place = at_element(b, haul_row(b, out, haul_i32(b, (int32_t)op - 1)), vector, e);
             haul_store(b, place, haul_f32(b, 0));
-            haul_atomic(b, HAUL_ATOMIC_ADD, place, haul_load(b, at_element(b, vector, vector, e)), HAUL_RELAXED, HAUL_SCOPE_DEVICE);
+            haul_atomic(b, HAUL_ATOMIC_ADD, place, haul_load(b, at_element(b, vector, vector, e)), HAUL_RELAXED,
+                        HAUL_SCOPE_DEVICE);
         }
         for (int64_t row = 0; row < s.product.rows; row++) set_entry(&expected, op - 1, row, reduced(op, &s.product, row));
     }
@@ -139,8 +160,9 @@ START_TEST(a_narrow_accumulator_is_an_operand) { multiply_again(_i, HAUL_F16, 12
 END_TEST
 
 void add_tests(TCase *tests) {
-    const TTest *all[] = {elements_know_their_places, one_thread_stores_each_row_of_a_reduction, vectors_are_carried_and_broadcast,
-                          sums_are_rounded_for_the_next_product, a_narrow_accumulator_is_an_operand};
+    const TTest *all[] = {
+        elements_know_their_places,        sums_go_straight_to_memory_and_are_clipped, one_thread_stores_each_row_of_a_reduction,
+        vectors_are_carried_and_broadcast, sums_are_rounded_for_the_next_product,      a_narrow_accumulator_is_an_operand};
     int added = 0;
     for (int i = 0; i < COUNT_OF(all); i++) added += add_on_devices(tests, all[i], with_matrix_units);
     if (!added) skip_suite("needs a device with matrix units");

@@ -18,6 +18,12 @@ typedef struct sharer {
 
 static void also(hl_emitter *e, hl_op **condition, hl_op *more) { *condition = hl_binary(e, HL_AND, *condition, more); }
 
+/* In 32 bits. It may be negative, or more than the tile's length. */
+static hl_op *distance_to_edge(hl_emitter *e, hl_op *extent, hl_op *origin, int64_t farthest) {
+    extent = hl_binary_int(e, HL_MIN, hl_binary_int(e, HL_MAX, extent, 0), farthest);
+    return hl_binary(e, HL_SUB, hl_convert(e, HAUL_I32, extent), hl_convert(e, HAUL_I32, origin));
+}
+
 /* A tile that cannot straddle an edge is inside it or outside as a whole, which is one test for all its pieces. */
 static void find_edges(sharer *s, hl_emitter *e, hl_op *view, uint32_t dim, hl_op *origin, const struct hl_window_dim *known,
                        int32_t tile_dim) {
@@ -29,7 +35,20 @@ static void find_edges(sharer *s, hl_emitter *e, hl_op *view, uint32_t dim, hl_o
             hl_unary(e, HL_NEG, hl_convert(e, HAUL_I32, hl_binary_int(e, HL_MIN, hl_binary_int(e, HL_MAX, origin, -length), 0)));
     if (known->ends_inside) return;
     if (as_one) also(e, &s->live, hl_binary(e, HL_LT, origin, hl_extent(e, view, dim)));
-    else s->far[tile_dim] = hl_reach(e, view, dim, origin, length);
+    else if (!known->farthest) s->far[tile_dim] = hl_reach(e, view, dim, origin, length);
+    else s->far[tile_dim] = distance_to_edge(e, hl_extent(e, view, dim), origin, known->farthest);
+}
+
+static uint32_t depth_of(const hl_op *value) { return value->parent ? hl_scope_of(value)->depth : 0; }
+
+/* Moves an edge to nothing if the tile is not live. It takes the one that changes most often, so that the rest leave loops. */
+static void join_live_to_edge(sharer *s, hl_emitter *e, hl_op *const *origin) {
+    int32_t chosen = -1;
+    for (int32_t d = 0; d < (int32_t)s->tile->rank; d++)
+        if (s->far[d] && (chosen < 0 || depth_of(origin[d]) >= depth_of(origin[chosen]))) chosen = d;
+    if (chosen < 0) return;
+    s->far[chosen] = hl_select(e, s->live, s->far[chosen], hl_i32(e, 0));
+    s->live = hl_int(e->k, HAUL_BOOL, 1);
 }
 
 static void open_window(sharer *s, hl_emitter *e) {
@@ -50,11 +69,7 @@ static void open_window(sharer *s, hl_emitter *e) {
         s->window =
             d < leading ? HL_VIEW(e, HL_FIX, 0, s->window, index) : HL_VIEW(e, HL_SLICE, d - leading, s->window, index, length);
     }
-    for (uint32_t d = s->tile->rank; d-- > 0;)
-        if (s->far[d] && !hl_is_int(s->live, 1)) {
-            s->far[d] = hl_select(e, s->live, s->far[d], hl_i32(e, 0));
-            s->live = hl_int(e->k, HAUL_BOOL, 1);
-        }
+    join_live_to_edge(s, e, s->copy->op->args[s->copy->loads]->args + 1 + leading);
 }
 
 /* Splits a number into the tile's indices, `fast_dim` first, whose extent is `fast_extent`. Returns what is left over. */
@@ -191,4 +206,25 @@ hl_op *hl_copy_by_threads(hl_tiler *t, hl_emitter *e, const hl_tile_copy *copy, 
         HL_PUSH(t->arena, tokens, token);
     }
     return hl_emit(e, HL_TOKEN_JOIN, HAUL_TOKEN, tokens.count, tokens.items);
+}
+
+uint32_t hl_widest_run(const hl_window *window, const hl_op *place) {
+    uint32_t last = place->view->rank - 1;
+    const struct hl_window_dim *along = &window->dims[last];
+    if (!along->is_contiguous) return 1;
+    int64_t bytes = hl_min(hl_min(window->alignment, along[-1].stride_alignment), HL_ENGINE_UNIT);
+    int64_t run = hl_max(bytes / haul_type_size(place->view->element), 1);
+    return (uint32_t)(along->ends_inside && !along->may_precede ? run : hl_min(run, INT64_C(1) << along->edge_zeros));
+}
+
+void hl_store_runs(hl_tiler *t, hl_emitter *e, hl_op *op, const hl_window *window, const hl_held_run *runs, uint32_t count) {
+    hl_tile_copy copy = {.op = op, .window = *window, .piece = 1, .fast_dim = 1};
+    hl_tile_operands operands = {.place = op->args[0], .live = hl_int(e->k, HAUL_BOOL, 1)};
+    sharer s = {.t = t, .copy = &copy, .operands = &operands, .tile = op->args[1]->view};
+    open_window(&s, e);
+    for (uint32_t i = 0; i < count; i++) {
+        hl_op *indices[HAUL_MAX_RANK] = {runs[i].row, runs[i].column};
+        hl_emitter inside = hl_when(e, clip(&s, e, indices));
+        hl_emit_store(&inside, hl_place(&inside, s.window, indices), runs[i].value);
+    }
 }

@@ -33,8 +33,6 @@ int64_t hl_element_column(const hl_fragments *f, uint32_t across, uint32_t r);
 
 /* Decides between wgmma and the warp-wide instructions, lays each accumulator out, and gives it its variables. */
 void hl_plan_accumulators(hl_tiler *t);
-/* After the wait for a wgmma: no use of the sums may move before this. */
-void hl_settle_sums(hl_emitter *e, const hl_fragments *f);
 /* Replaces element loops and everything else but products. */
 void hl_lower_accumulators(hl_tiler *t);
 

@@ -42,11 +42,6 @@ static hl_op *index_of(hl_emitter *e, const hl_fragments *f, element at, int64_t
     return hl_binary_int(e, HL_ADD, own, dim ? hl_element_column(f, at.across, at.r) : hl_element_row(f, at.down, at.r));
 }
 
-void hl_settle_sums(hl_emitter *e, const hl_fragments *f) {
-    for (uint32_t i = 0; i < f->down * f->across; i++)
-        hl_set(e, f->variables[i], HL_EMIT(e, HL_SETTLE, f->variables[i]->type, hl_get(e, f->variables[i])));
-}
-
 static void reduce_rows(const hl_tiler *t, hl_emitter *e, const hl_op *op) {
     const hl_fragments *vector = fragments_of(t, op->args[0]), *matrix = fragments_of(t, op->args[1]);
     haul_reduction reduction = (haul_reduction)op->attr[0];
@@ -66,12 +61,18 @@ static void reduce_rows(const hl_tiler *t, hl_emitter *e, const hl_op *op) {
 }
 
 /* A lane's neighbouring columns go as one vector. */
-static void store_accumulator(const hl_tiler *t, hl_emitter *e, const hl_op *op) {
+static void store_accumulator(hl_tiler *t, hl_emitter *e, hl_op *op) {
     const hl_fragments *f = fragments_of(t, op->args[1]);
     const hl_view *tile = op->args[0]->view;
     uint32_t in_row = f->lanes / hl_rows_of_tile(f),
              neighbours = f->unit == HL_MATRIX_WMMA_RDNA3 ? f->interleave : in_row * f->interleave;
-    uint32_t run = tile->run_dim == 1 ? (uint32_t)hl_min(neighbours, HL_ENGINE_UNIT / haul_type_size(tile->element)) : 1;
+    bool is_global = tile->space == HL_SPACE_GLOBAL;
+    hl_window window = is_global ? hl_window_of(t, op->args[0], op->args[1]->view) : (hl_window){0};
+    uint32_t widest = is_global            ? hl_widest_run(&window, op->args[0])
+                      : tile->run_dim == 1 ? HL_ENGINE_UNIT / haul_type_size(tile->element)
+                                           : 1;
+    uint32_t run = (uint32_t)hl_min(neighbours, widest);
+    HL_LIST(hl_held_run) runs = {0};
     hl_op *lanes[HAUL_MAX_LANES];
     for (uint32_t row = 0; row < f->down * hl_rows_of_tile(f); row++) {
         element first = {0};
@@ -83,9 +84,12 @@ static void store_accumulator(const hl_tiler *t, hl_emitter *e, const hl_op *op)
             lanes[n % run] = get_element(e, f, at);
             if ((n + 1) % run) continue;
             hl_op *value = hl_convert(e, tile->element, hl_pack(e, lanes, run)), *down = index_of(e, f, first, 0);
-            hl_emit_store(e, HL_VIEW(e, HL_AT, 0, op->args[0], down, index_of(e, f, first, 1)), value);
+            hl_held_run held = {down, index_of(e, f, first, 1), value};
+            if (is_global) HL_PUSH(t->arena, runs, held);
+            else hl_emit_store(e, HL_VIEW(e, HL_AT, 0, op->args[0], held.row, held.column), value);
         }
     }
+    if (is_global) hl_store_runs(t, e, op, &window, runs.items, runs.count);
 }
 
 /* Several lanes hold each element of a vector, and only the first of them acts on memory. */
@@ -127,11 +131,10 @@ static void unroll_element_loops(const hl_tiler *t, const hl_region *region) {
 }
 
 static hl_op *lower_access(void *context, hl_emitter *e, hl_op *op) {
-    const hl_tiler *t = context;
-    if (op->code == HL_REDUCE_ROWS || op->code == HL_STORE_ACCUMULATOR) {
-        (op->code == HL_REDUCE_ROWS ? reduce_rows : store_accumulator)(t, e, op);
-        return NULL;
-    }
+    hl_tiler *t = context;
+    if (op->code == HL_REDUCE_ROWS) reduce_rows(t, e, op);
+    if (op->code == HL_STORE_ACCUMULATOR) store_accumulator(t, e, op);
+    if (op->code == HL_REDUCE_ROWS || op->code == HL_STORE_ACCUMULATOR) return NULL;
     const hl_fragments *f = op->code == HL_LOAD || op->code == HL_STORE ? fragments_of(t, op->args[0]) : NULL;
     if (!f) return op;
     const hl_op *index = op->args[0]->args[1];

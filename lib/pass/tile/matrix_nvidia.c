@@ -116,27 +116,21 @@ hl_op *hl_multiply_wgmma(hl_emitter *e, const hl_product *p) {
     hl_op *group_column = hl_warp_column(e, f);
     described left = p->held ? (described){.depth_major = true} : describe(e, p->left, 1, group_row),
               right = describe(e, p->right, 0, group_column);
-    hl_settle_sums(e, f);
+    for (uint32_t i = 0; i < f->down * f->across; i++) f->variables[i]->marks |= HL_MARK_RESIDENT;
     hl_emit(e, HL_WGMMA_FENCE, HAUL_VOID, 0, NULL);
     for (int64_t step = 0; step < steps; step++)
         for (uint32_t down = 0; down < f->down; down++) {
             hl_op **variables = f->variables + (size_t)down * f->across;
             args[0] = descriptor(e, &right, 0, step * STEP);
             args[1] = p->held ? held[down * steps + step] : descriptor(e, &left, hl_element_row(f, down, 0), step * STEP);
-            for (uint32_t i = 0; i < f->across; i++) args[2 + i] = hl_get(e, variables[i]);
+            for (uint32_t i = 0; i < f->across; i++) args[2 + i] = variables[i];
             hl_op *product = hl_emit(e, HL_WGMMA, HAUL_TOKEN, 2 + f->across, args);
             product->attr[0] = p->element;
             product->attr[1] = (left.depth_major ? 0 : 1) | (right.depth_major ? 0 : 2);
-            for (uint32_t i = 0; i < f->across; i++) {
-                hl_op *part = HL_EMIT(e, HL_PART, variables[i]->type, product);
-                part->attr[0] = i;
-                hl_set(e, variables[i], part);
-            }
         }
     hl_op *token = hl_emit(e, HL_COMMIT_PRODUCTS, HAUL_TOKEN, 0, NULL);
     if (!p->held) return token;
     /* The left operand's registers must outlast the product, so it ends here. */
     HL_EMIT(e, HL_WAIT, HAUL_VOID, token)->marks = HL_MARK_PLACED;
-    hl_settle_sums(e, f);
     return token;
 }

@@ -45,7 +45,9 @@ void hl_emit_store(hl_emitter *e, hl_op *place, hl_op *value) {
 }
 
 hl_op *hl_emit_for(hl_emitter *e, hl_op *begin, hl_op *end, int64_t step) {
-    return HL_EMIT(e, HL_FOR, HAUL_I32, begin, end, hl_i32(e, step));
+    hl_op *loop = HL_EMIT(e, HL_FOR, HAUL_I32, begin, end, hl_i32(e, step));
+    loop->marks = HL_MARK_PLACED;
+    return loop;
 }
 
 hl_op *hl_flat_thread_id(hl_emitter *e) {

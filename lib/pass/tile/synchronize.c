@@ -104,11 +104,8 @@ static void land(const synchronizer *s, hl_emitter *e, history *state, uint32_t 
     if (pending & STORING) await(s, e, HL_WAIT_READ, &buffer->storing);
     if (pending & MULTIPLYING) await(s, e, HL_WAIT, &buffer->multiplying);
     *bits &= ~pending;
-    if (buffer->fragments) {
-        if (pending && s->places && hl_region_within(e->region, buffer->root->parent)) hl_settle_sums(e, buffer->fragments);
-    } else if (pending) {
+    if (pending && !buffer->fragments)
         *bits |= TILE_READ | (pending & LOADING && buffer->loading ? TILE_WRITTEN | UNFENCED_WRITE : 0);
-    }
 }
 
 static void clear_all(const synchronizer *s, history *state, uint32_t bits) {

@@ -24,6 +24,7 @@ typedef struct hl_window {
         bool may_straddle_start; /* and part of the tile still lie inside */
         bool starts_inside;      /* the origin is certainly before the far edge */
         bool ends_inside;        /* so is the whole tile */
+        int64_t farthest;        /* a bound on the tile's far end, if that is not negative and fits an i32; otherwise 0 */
         uint32_t root_dim;
     } dims[HAUL_MAX_RANK];
     const char *unmappable; /* why no tensor map of the parameter has the view's edges, or NULL */
@@ -145,6 +146,14 @@ hl_op *hl_extent(hl_emitter *e, hl_op *view, uint32_t dim);
 hl_op *hl_reach(hl_emitter *e, hl_op *view, uint32_t dim, hl_op *origin, int64_t length);
 /* By the block's threads. Returns the token of their copies, not yet committed. */
 hl_op *hl_copy_by_threads(hl_tiler *t, hl_emitter *e, const hl_tile_copy *copy, const hl_tile_operands *operands);
+/* Some neighbouring elements of an accumulator's row, which one thread holds. */
+typedef struct hl_held_run {
+    hl_op *row, *column, *value;
+} hl_held_run;
+/* The most elements that a run may have for one access to store it at a global place, with no edge inside it. */
+uint32_t hl_widest_run(const hl_window *window, const hl_op *place);
+/* Stores them at the op's global place, clipped. */
+void hl_store_runs(hl_tiler *t, hl_emitter *e, hl_op *op, const hl_window *window, const hl_held_run *runs, uint32_t count);
 /* Bulk and tensor loads that make one phase of `mbarrier`, issued if `chosen`. They share their `live`. */
 void hl_load_by_engine(hl_tiler *t, hl_emitter *e, hl_tile_copy *const *copies, const hl_tile_operands *operands, uint32_t count,
                        hl_op *mbarrier, hl_op *chosen);

@@ -119,6 +119,12 @@ static bool counts_to_extent(hl_tiler *t, const hl_op *origin, const axis *a) {
     return end.extent_value == a->extent_value && (!end.extent_value->view || end.root_dim == a->root_dim);
 }
 
+static int64_t farthest_end(hl_fact origin, int64_t length, int64_t edge_zeros) {
+    if (origin.lowest < 0 || origin.highest > INT32_MAX) return 0;
+    int64_t end = hl_round_up(origin.highest + length, INT64_C(1) << edge_zeros);
+    return end <= INT32_MAX ? end : 0;
+}
+
 hl_window hl_window_of(hl_tiler *t, const hl_op *place, const hl_view *tile) {
     strided s = describe(t, place->args[0]);
     hl_window w = {.unmappable = s.unmappable};
@@ -139,6 +145,7 @@ hl_window hl_window_of(hl_tiler *t, const hl_op *place, const hl_view *tile) {
             .starts_inside = starts_inside,
             .ends_inside =
                 (is_static && fact.highest <= a->extent - length) || (starts_inside && length <= INT64_C(1) << edge_zeros),
+            .farthest = farthest_end(fact, length, edge_zeros),
             .root_dim = a->root_dim,
         };
         s.zeros = hl_min(s.zeros, fact.zeros + a->stride_zeros);
