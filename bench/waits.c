@@ -1,11 +1,12 @@
 /* How the time of haul's passes grows with a kernel's copies. Each figure is the time for a copy in a small kernel divided by
- * that in one ten times the size: 1 is linear, and 0.1 quadratic. */
+ * that in one ten times the size: 1 is linear, and 0.1 quadratic. The sizes keep the IR within the processor's
+ * caches. */
 #include "frame/bench.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { SMALL = 1000, SMOKE = 12, GROWTH = 10, ROUNDS = 7, MAX_TEXT = 1024 };
+enum { SMALL = 200, SMOKE = 12, GROWTH = 10, ROUNDS = 7, MAX_TEXT = 1024 };
 
 /* Each has about n copies. */
 static const struct {

@@ -9,7 +9,7 @@ ref_rows ref_rows_plan(haul_builder *b, const ref_problem *problem, const haul_t
     int32_t size = (int32_t)haul_type_size(problem->dtype), warp = (int32_t)target->warp_size;
     ref_rows r = {.stages = (uint32_t)problem->values[REF_STAGES], .cols = (int32_t)problem->values[REF_COLS]};
     int64_t room = (target->max_shared_bytes - SPARE_BYTES) / size; /* in elements */
-    r.fits = (int64_t)r.cols * (r.stages + has_weights) <= room;
+    r.fits = (int64_t)r.cols * (r.stages + has_weights) <= room && r.cols <= REF_MOST_HELD * (int64_t)target->max_threads;
     r.chunk = r.fits ? r.cols : MAX_CHUNK_BYTES / size;
     while (!r.fits && (int64_t)r.chunk * r.stages * (1 + has_weights) > room) r.chunk /= 2;
 

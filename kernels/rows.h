@@ -8,6 +8,7 @@
 #include "tiled.h"
 
 enum { REF_ROWS, REF_COLS, REF_STAGES, REF_TILES };
+enum { REF_MOST_HELD = 32 }; /* the elements of a whole row that one thread may have */
 
 #define REF_ROW_SETTINGS                                                       \
     {[REF_ROWS] = {"rows", 256, 9, 1, REF_MAX_EXTENT, "rows"},                 \

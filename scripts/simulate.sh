@@ -38,14 +38,14 @@ simulate() (
   local prefix=${1^^} log=build/simulators/$2-$3-$4.log
   export LD_LIBRARY_PATH=$PWD/build/simulators/$1 HAUL_TEST_DEVICES=gpu
   export "${prefix}_ARCH=$2" "${prefix}_ASYNC=$3" "${prefix}_ORDER=$4"
-  local lacks=()
+  local lacks=needs-hardware
   case $2 in
-    80) lacks=(--label-exclude needs-sm_90) ;;
-    gfx*) lacks=(--label-exclude needs-sm_) ;;
+    80) lacks+='|needs-sm_90' ;;
+    gfx*) lacks+='|needs-sm_' ;;
   esac
   echo "== $*"
   build/bin/haul devices | grep "$1" || fail "haul found no simulated GPU"
-  ctest --test-dir build --parallel "$jobs" --output-on-failure --no-tests=error --label-regex device "${lacks[@]}" |
+  ctest --test-dir build --parallel "$jobs" --output-on-failure --no-tests=error --label-regex device --label-exclude "$lacks" |
     tee "$log" || exit
   if grep -q '(Skipped)' "$log"; then fail "tests were skipped under $*"; fi
 )

@@ -72,7 +72,6 @@ void hl_hash_options(hl_hasher *h, const haul_compile_options *options) {
 
 typedef struct walk {
     hl_hasher *h;
-    bool with_sources;
     /* By id: each op's place in the walk. The ids themselves follow the order in which the host's compiler evaluated arguments.
      */
     uint32_t *places, count;
@@ -90,7 +89,7 @@ typedef struct walk {
 #define ERASE(field) memset(&(field), 0, sizeof(field))
 
 static void put_loc(walk *w, hl_loc loc) {
-    if (!w->with_sources) return;
+
     bool moves = loc.line && loc.file != w->file && strcmp(loc.file, w->file) != 0;
     put(w->h, (uint64_t)loc.line << 1 | moves);
     if (moves) hl_hash_string(w->h, loc.file);
@@ -106,13 +105,10 @@ static void put_operand(walk *w, const hl_op *op) {
     put(w->h, (uint64_t)op->attr[0]);
 }
 
-/* Returns whether the op declares something. */
-static bool put_declaration(walk *w, const hl_op *op) {
+static void put_declaration(walk *w, const hl_op *op) {
     if (op->code == HL_PARAM) PUT_STRUCT(w, hl_param, op->param, copy.info.name = NULL, ERASE(copy.loc), ERASE(copy.run_loc));
     else if (op->code == HL_SHARED || op->code == HL_SHARED_DYNAMIC || op->code == HL_LOCAL)
         PUT_STRUCT(w, hl_array, op->array, copy.name = NULL, ERASE(copy.loc));
-    else return false;
-    return true;
 }
 
 static void put_region(walk *w, const hl_region *region);
@@ -130,7 +126,8 @@ static void put_op(walk *w, const hl_op *op) {
     put(h, attrs);
     for (uint32_t i = 0; i < attrs; i++) put(h, (uint64_t)op->attr[i]);
     for (int i = 0; info->effects & HL_IS_TEXT && i < 2; i++) hl_hash_string(h, op->text[i]);
-    if (put_declaration(w, op) || w->with_sources) hl_hash_string(h, op->name);
+    put_declaration(w, op);
+    hl_hash_string(h, op->name);
     put_loc(w, op->loc);
     for (uint32_t i = 0; i < hl_region_count(op); i++) put_region(w, &op->regions[i]);
 }
@@ -140,8 +137,9 @@ static void put_region(walk *w, const hl_region *region) {
     put(w->h, 0);
 }
 
-bool hl_hash_kernel(hl_hasher *h, const haul_kernel *kernel, bool with_sources) {
-    walk w = {h, with_sources, hl_malloc(kernel->op_count * sizeof *w.places), 0, ""};
+/* All that a compile reads of a kernel. False if memory ran out. */
+static bool hash_kernel(hl_hasher *h, const haul_kernel *kernel) {
+    walk w = {h, hl_malloc(kernel->op_count * sizeof *w.places), 0, ""};
     if (!w.places) return false;
     hl_hash_string(h, kernel->name);
     put_loc(&w, kernel->loc);
@@ -198,7 +196,7 @@ bool hl_key_of_compile(const haul_kernel *kernel, const haul_target *target, con
     hl_hash_bytes(&h, &compiler_key, sizeof compiler_key);
     hl_hash_string(&h, target->name);
     hl_hash_options(&h, options);
-    bool hashed = hl_hash_kernel(&h, kernel, true);
+    bool hashed = hash_kernel(&h, kernel);
     *out_key = hl_hash_end(&h);
     return hashed;
 }

@@ -32,9 +32,6 @@ void hl_hash_number(hl_hasher *h, uint64_t number);
 void hl_hash_bytes(hl_hasher *h, const void *bytes, size_t size);
 /* NULL counts as "". */
 void hl_hash_string(hl_hasher *h, const char *string);
-/* All that a compile reads of a kernel; without `with_sources`, all but its source positions and the names of its values. False
- * if memory ran out. */
-bool hl_hash_kernel(hl_hasher *h, const haul_kernel *kernel, bool with_sources);
 /* Of options that hl_read_options has read. */
 void hl_hash_options(hl_hasher *h, const haul_compile_options *options);
 hl_key hl_hash_end(hl_hasher *h);

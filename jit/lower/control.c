@@ -101,6 +101,17 @@ static LLVMValueRef counter_in_range(hl_lowering *l, const hl_op *op, LLVMValueR
                          counter, hl_arg(l, 1), "");
 }
 
+/* For haul's own loops, which run once or seldom. A loop's metadata begins with itself. */
+static void forbid_unrolling(hl_lowering *l, LLVMValueRef branch) {
+    static const char words[] = "llvm.loop.unroll.disable";
+    LLVMMetadataRef name = LLVMMDStringInContext2(l->context, words, sizeof words - 1),
+                    self = LLVMTemporaryMDNode(l->context, NULL, 0);
+    LLVMMetadataRef node =
+        LLVMMDNodeInContext2(l->context, (LLVMMetadataRef[]){self, LLVMMDNodeInContext2(l->context, &name, 1)}, 2);
+    LLVMMetadataReplaceAllUsesWith(self, node);
+    hl_set_metadata(l, branch, "llvm.loop", node);
+}
+
 /* A counted loop is tested once before its first trip, and then at its foot. Its counter is one more variable. */
 static void lower_loop(hl_lowering *l, const hl_op *op) {
     hl_loop loop = {.assigned = assigned_by(l, op)}, *outer = l->loop;
@@ -135,9 +146,11 @@ static void lower_loop(hl_lowering *l, const hl_op *op) {
         if (counts) l->values[op->id] = LLVMBuildAdd(l->builder, l->values[op->id], hl_arg(l, 2), "");
         edge again = edge_here(l, &carried);
         for (uint32_t i = 0; i < carried.count; i++) LLVMAddIncoming(phis[i], &again.values[i], &again.from, 1);
-        hl_site(
-            l, counts ? LLVMBuildCondBr(l->builder, counter_in_range(l, op, l->values[op->id]), head, arrive(l, &loop.exit, vars))
-                      : LLVMBuildBr(l->builder, head));
+        LLVMValueRef back =
+            counts ? LLVMBuildCondBr(l->builder, counter_in_range(l, op, l->values[op->id]), head, arrive(l, &loop.exit, vars))
+                   : LLVMBuildBr(l->builder, head);
+        if (op->marks & HL_MARK_PLACED) forbid_unrolling(l, back);
+        hl_site(l, back);
     }
     meet(l, &loop.exit, vars);
 }

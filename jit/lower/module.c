@@ -4,7 +4,7 @@
 #include <llvm-c/Analysis.h>
 #include <string.h>
 
-enum { TENSOR_MAP_BYTES = 128, TENSOR_MAP_ALIGNMENT = 64 };
+enum { TENSOR_MAP_BYTES = 128, TENSOR_MAP_ALIGNMENT = 64, WIDEST_LOAD = 16 };
 
 static void collect_error(LLVMDiagnosticInfoRef info, void *context) {
     if (LLVMGetDiagInfoSeverity(info) != LLVMDSError) return;
@@ -65,7 +65,9 @@ static void declare_function(hl_lowering *l) {
 static void declare_shared(hl_lowering *l) {
     const hl_signature *signature = &l->unit->signature;
     if (!signature->shared.count) return;
-    LLVMTypeRef type = LLVMArrayType2(l->i8, signature->shared_is_static ? signature->shared_bytes : 0);
+    /* LLVM may widen an aligned load of the last few bytes. */
+    uint64_t bytes = (uint64_t)hl_round_up(signature->shared_bytes, WIDEST_LOAD);
+    LLVMTypeRef type = LLVMArrayType2(l->i8, signature->shared_is_static ? bytes : 0);
     l->shared = LLVMAddGlobalInAddressSpace(l->out->module, type, "__haul_shared", HL_AS_SHARED);
     if (signature->shared_is_static) {
         LLVMSetInitializer(l->shared, LLVMGetPoison(type));

@@ -24,12 +24,14 @@ static uint64_t hash_subject(const haul_tuner *tuner) {
     return hl_hash_end_short(&h);
 }
 
-/* A pass holds for other data too. A rejection may be the fault of the data, as when the reference was wrong. */
+/* A pass holds for other data too. A rejection may be the fault of the data, as when the reference was wrong, or of this
+ * version of haul. */
 static uint64_t hash_conditions(const haul_tuner *tuner, bool of_a_pass) {
     hl_hasher h;
     hl_hash_begin(&h, "conditions");
     hl_hash_number(&h, tuner->options.flags & HAUL_TUNE_SCREEN);
     hl_hash_number(&h, of_a_pass ? 0 : tuner->options.timeout_ms);
+    hl_hash_string(&h, of_a_pass ? "" : haul_version());
     hl_hash_problem_demands(&h, &tuner->problem, !of_a_pass);
     hl_hash_problem_shapes(&h, &tuner->screen_problem);
     hl_hash_problem_demands(&h, &tuner->screen_problem, !of_a_pass);

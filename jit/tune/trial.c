@@ -113,12 +113,15 @@ static haul_status make_screen_kernel(haul_trial *trial, haul_diag **out_diag) {
     return HAUL_OK;
 }
 
-/* Source positions are left out, so that an edit elsewhere in the user's file keeps the record. Another version of haul may make
- * other code of the same kernel. */
+/* Of the text, which outlasts versions of haul as the IR's numbers do not. It has no source positions, so an edit elsewhere in
+ * the user's file keeps the record too. */
 static haul_status hash_kernel(haul_trial *trial, haul_diag **out_diag) {
+    char *text = NULL;
+    HL_TRY(haul_kernel_print(trial->kernel, 0, &text, out_diag));
     hl_hasher h;
-    hl_hash_begin(&h, haul_version());
-    if (!hl_hash_kernel(&h, trial->kernel, false)) return hl_fail_memory(out_diag);
+    hl_hash_begin(&h, "kernel");
+    hl_hash_string(&h, text);
+    haul_text_destroy(text);
     trial->kernel_hash = hl_hash_end_short(&h);
     const haul_tuner *tuner = trial->tuner;
     for (uint32_t i = 0; !trial->twin && tuner->trials[i] != trial; i++)

@@ -29,7 +29,7 @@ static view random_view(uint64_t *seed) {
 static bool mark(const view *v, uint32_t dim, int64_t address, bool *marks) {
     uint32_t size = haul_type_size(v->param.type);
     bool met = false;
-    if (dim == v->param.rank) {
+    if (dim == v->param.rank || dim == HAUL_MAX_RANK) {
         met = marks[address];
         memset(marks + address, true, size);
         return met;

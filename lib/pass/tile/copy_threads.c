@@ -224,7 +224,8 @@ void hl_store_runs(hl_tiler *t, hl_emitter *e, hl_op *op, const hl_window *windo
     open_window(&s, e);
     for (uint32_t i = 0; i < count; i++) {
         hl_op *indices[HAUL_MAX_RANK] = {runs[i].row, runs[i].column};
+        hl_op *place = hl_place(e, s.window, indices);
         hl_emitter inside = hl_when(e, clip(&s, e, indices));
-        hl_emit_store(&inside, hl_place(&inside, s.window, indices), runs[i].value);
+        hl_emit_store(&inside, place, runs[i].value);
     }
 }

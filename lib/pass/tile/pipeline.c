@@ -71,12 +71,16 @@ static void prepare_group(hl_tiler *t, hl_group *group) {
 }
 
 /* The slot `distance` after `slot`. */
-static hl_op *slot_after(hl_emitter *e, hl_op *slot, uint32_t distance, uint32_t slots) {
-    hl_op *sum = hl_binary_int(e, HL_ADD, slot, distance);
+static hl_op *slot_beyond(hl_emitter *e, hl_op *slot, hl_op *distance, uint32_t slots) {
+    hl_op *sum = hl_binary(e, HL_ADD, slot, distance);
     if (hl_is_power_of_two(slots)) return hl_binary_int(e, HL_AND, sum, slots - 1);
-    return distance == slots
-               ? slot
-               : hl_select(e, hl_binary_int(e, HL_GE, slot, slots - distance), hl_binary_int(e, HL_SUB, sum, slots), sum);
+    if (hl_is_int(distance, slots)) return slot;
+    hl_op *wraps = hl_binary(e, HL_GE, slot, hl_binary(e, HL_SUB, hl_i32(e, slots), distance));
+    return hl_select(e, wraps, hl_binary_int(e, HL_SUB, sum, slots), sum);
+}
+
+static hl_op *slot_after(hl_emitter *e, hl_op *slot, uint32_t distance, uint32_t slots) {
+    return slot_beyond(e, slot, hl_i32(e, distance), slots);
 }
 
 hl_cursor hl_advance_cursor(hl_emitter *e, hl_cursor variables, uint32_t slots) {
@@ -128,25 +132,25 @@ static bool descends(const hl_op *loop) {
 }
 
 /* Issues the trip `ahead` after that of `counter`, which exists if `exists`, into the slots `distance` after the current ones. */
-static hl_op *prefetch(hl_tiler *t, hl_emitter *e, hl_group *group, hl_op *counter, hl_op *exists, uint32_t ahead,
-                       uint32_t distance) {
+static hl_op *prefetch(hl_tiler *t, hl_emitter *e, hl_group *group, hl_op *counter, hl_op *exists, hl_op *ahead,
+                       hl_op *distance) {
     const hl_pipeline *p = group->pipeline;
-    hl_op *loop = p->loop, *end = loop->args[1], *leap = hl_binary_int(e, HL_MUL, loop->args[2], ahead);
+    hl_op *loop = p->loop, *end = loop->args[1], *leap = hl_binary(e, HL_MUL, loop->args[2], hl_convert(e, loop->type, ahead));
     /* Compared as distances, which cannot overflow as the counter could. */
     haul_type distances = hl_unsigned_of_size(haul_type_size(loop->type));
     hl_op *left =
         hl_convert(e, distances, descends(loop) ? hl_binary(e, HL_SUB, counter, end) : hl_binary(e, HL_SUB, end, counter));
     hl_op *live = hl_binary(e, HL_GT, left, hl_convert(e, distances, descends(loop) ? hl_unary(e, HL_NEG, leap) : leap));
-    group->cloner.context = live = ahead ? hl_binary(e, HL_AND, exists, live) : exists;
+    group->cloner.context = live = hl_is_int(ahead, 0) ? exists : hl_binary(e, HL_AND, exists, live);
     group->cloner.copies[loop->id] = hl_binary(e, HL_ADD, counter, leap);
     hl_clone_region(&group->cloner, e, loop->regions);
 
     hl_op **slots = HL_NEW(t->arena, hl_op *, group->copies.count);
     for (uint32_t i = 0; i < group->copies.count; i++) {
         const hl_buffer *buffer = buffer_at(t, group, i);
-        slots[i] = slot_after(e, hl_get(e, buffer->slot), distance, buffer->slots);
+        slots[i] = slot_beyond(e, hl_get(e, buffer->slot), distance, buffer->slots);
     }
-    hl_issue_group(t, e, group, &group->cloner, slots, slot_after(e, hl_get(e, group->cursor.slot), distance, p->stages), live,
+    hl_issue_group(t, e, group, &group->cloner, slots, slot_beyond(e, hl_get(e, group->cursor.slot), distance, p->stages), live,
                    group->full ? hl_is_leader(e) : NULL);
     return group->tokens ? hl_emit(e, HL_COMMIT, HAUL_TOKEN, 0, NULL) : NULL;
 }
@@ -175,6 +179,13 @@ static bool needs_barrier_outside(const hl_tiler *t, const hl_group *group) {
     return false;
 }
 
+/* The oldest token makes way for the newest. */
+static void push_token(hl_emitter *e, const hl_group *group, hl_op *token) {
+    uint32_t count = group->pipeline->stages - 1;
+    for (uint32_t i = 0; token && i < count; i++)
+        hl_set(e, group->tokens[i], i + 1 < count ? hl_get(e, group->tokens[i + 1]) : token);
+}
+
 static void build_prologue(hl_tiler *t, hl_group *group) {
     const hl_pipeline *p = group->pipeline;
     hl_op *loop = p->loop;
@@ -189,10 +200,12 @@ static void build_prologue(hl_tiler *t, hl_group *group) {
     }
     if (group->engines & ~HL_MBARRIER_ENGINES) group->tokens = HL_NEW(t->arena, hl_op *, p->stages);
     hl_op *exists = hl_binary(&e, descends(loop) ? HL_GT : HL_LT, loop->args[0], loop->args[1]);
-    for (uint32_t trip = 0; trip + 1 < p->stages; trip++) {
-        hl_op *token = prefetch(t, &e, group, loop->args[0], exists, trip, trip + 1);
-        if (token) group->tokens[trip] = hl_var(&e, token);
-    }
+    for (uint32_t i = 0; group->tokens && i + 1 < p->stages; i++) group->tokens[i] = hl_var(&e, hl_token_none(e.k));
+    /* A loop, so that the time to compile does not grow with the stages. */
+    hl_op *trip = p->stages > 2 ? hl_emit_for(&e, hl_i32(&e, 0), hl_i32(&e, p->stages - 1), 1) : hl_i32(&e, 0);
+    if (p->stages > 2) e = hl_inside(trip, 0);
+    if (p->stages > 1)
+        push_token(&e, group, prefetch(t, &e, group, loop->args[0], exists, trip, hl_binary_int(&e, HL_ADD, trip, 1)));
 }
 
 static void refill(hl_tiler *t, hl_emitter *e, hl_group *group) {
@@ -201,9 +214,8 @@ static void refill(hl_tiler *t, hl_emitter *e, hl_group *group) {
         hl_release_slot(e, group, slot_after(e, hl_get(e, group->cursor.slot), p->stages - 1, p->stages));
         return;
     }
-    hl_op *token = prefetch(t, e, group, p->loop, hl_int(e->k, HAUL_BOOL, 1), p->stages - 1, p->stages - 1);
-    for (uint32_t i = 0; token && i + 1 < p->stages; i++)
-        hl_set(e, group->tokens[i], i + 2 < p->stages ? hl_get(e, group->tokens[i + 1]) : token);
+    hl_op *ahead = hl_i32(e, p->stages - 1);
+    push_token(e, group, prefetch(t, e, group, p->loop, hl_int(e->k, HAUL_BOOL, 1), ahead, ahead));
 }
 
 static int64_t freeing(const hl_pipeline *p) { return HL_TURN_FREES | (p->is_specialized ? 0 : HL_TURN_BARRIER); }
