@@ -1,12 +1,13 @@
-/* How the time of haul's passes grows with a kernel's copies. Each figure is the time for a copy in a small kernel divided by
- * that in one ten times the size: 1 is linear, and 0.1 quadratic. The sizes keep the IR within the processor's
- * caches. */
+/* How the time of wait inference grows with a kernel's copies. Each figure is the time for a copy in a small kernel divided by
+ * that in one ten times the size: 1 is linear, and 0.1 quadratic. It runs haul's passes directly, since LLVM would take far
+ * longer. */
 #include "frame/bench.h"
+#include "pass/unit.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { SMALL = 200, SMOKE = 12, GROWTH = 10, ROUNDS = 7, MAX_TEXT = 1024 };
+enum { SMALL = 100, SMOKE = 12, GROWTH = 10, ROUNDS = 15, MAX_TEXT = 1024 };
 
 /* Each has about n copies. */
 static const struct {
@@ -35,27 +36,25 @@ typedef struct job {
     const char *target;
 } job;
 
-/* The misaligned load is a slow path, refused after the last pass. So LLVM, which takes far longer, never runs. */
 static haul_kernel *parse(const char *body, int copies) {
     char text[MAX_TEXT];
     int length = snprintf(text, sizeof text,
                           "haul 1; const n = %d; kernel k(x: read f32[?] strides(1), y: write f32[?] strides(1), m: i32) {\n"
-                          "block 64; shared s: f32[64, 64]; let t = thread_id(0); y[0] = load(x[m], 2)\n%s }",
+                          "block 64; shared s: f32[64, 64]; let t = thread_id(0)\n%s }",
                           copies, body);
     haul_kernel *kernel = NULL;
     BENCH_OK(haul_kernel_parse(text, (size_t)length, "shape.haul", NULL, 0, &kernel, &diag));
     return kernel;
 }
 
-static double time_passes(void *context) {
+static double time_inference(void *context) {
     const job *j = context;
-    haul_compile_options strict = {.size = sizeof strict, .flags = HAUL_COMPILE_NO_SLOW_PATHS};
-    haul_program *program = NULL;
-    double start = bench_thread_time();
-    haul_status status = haul_compile(j->kernel, j->target, &strict, &program, NULL);
-    double seconds = bench_thread_time() - start;
-    if (status != HAUL_ERROR_SLOW_PATH) bench_fail("the misaligned load gave '%s'", haul_status_name(status));
-    return seconds;
+    const haul_target *target = NULL;
+    hl_unit unit;
+    BENCH_OK(haul_target_find(j->target, &target, &diag));
+    BENCH_OK(hl_unit_run(&unit, j->kernel, hl_target_of(target), &(haul_compile_options){0}, &diag));
+    hl_unit_release(&unit);
+    return 1e-3 * unit.inference_ms;
 }
 
 BENCHMARK(waits) {
@@ -64,8 +63,9 @@ BENCHMARK(waits) {
     for (int i = 0; i < COUNT_OF(shapes); i++) {
         haul_kernel *small = parse(shapes[i].body, copies), *large = parse(shapes[i].body, GROWTH * copies);
         for (int t = 0; t < COUNT_OF(targets); t++) {
+
             job jobs[] = {{small, targets[t]}, {large, targets[t]}};
-            bench_side sides[] = {{"small", time_passes, &jobs[0], 0}, {"large", time_passes, &jobs[1], 0}};
+            bench_side sides[] = {{"small", time_inference, &jobs[0], 0}, {"large", time_inference, &jobs[1], 0}};
             bench_interleave(sides, 2, ROUNDS);
             bench_record(bench_name_of("waits.%s.%s.linearity", shapes[i].name, targets[t]).text,
                          GROWTH * sides[0].median / sides[1].median, "%d copies %.3g ms, %d copies %.3g ms: %.1f times", copies,

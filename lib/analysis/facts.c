@@ -16,6 +16,8 @@ typedef struct hl_fact_entry {
     uint8_t control;
     bool lanes_jump_apart;        /* of a loop */
     uint32_t position, last_exit; /* in the text; the second is of a loop's last break or return */
+    uint32_t derived, changed;    /* when its fact was last worked out, and when that last came out different */
+    const hl_op *next_set;        /* chains a variable to its assignments */
 } entry;
 
 static entry *entry_of(hl_facts *f, const hl_op *op) {
@@ -114,6 +116,7 @@ typedef struct walker {
     bool changed, gives_up;
     uint8_t returned; /* the spread of the returns so far */
     uint32_t position;
+    uint32_t time; /* runs on from walk to walk */
 } walker;
 
 /* The spread of the decisions that lead from `outer` down to `op`. */
@@ -129,20 +132,36 @@ static void raise_to(walker *w, uint8_t *spread, int64_t at_least) {
     *spread = (uint8_t)hl_max(*spread, at_least);
 }
 
+static bool differ(hl_fact a, hl_fact b) {
+    return a.lowest != b.lowest || a.highest != b.highest || a.zeros != b.zeros || a.spread != b.spread || a.wraps != b.wraps;
+}
+
+/* Most of a kernel depends on no variable, and needs only the first walk. */
+static void update(walker *w, const hl_op *op) {
+    entry *own = &w->f->entries[op->id];
+    bool is_stale = !own->derived;
+    for (uint32_t i = 0; i < op->argc; i++) is_stale |= w->f->entries[op->args[i]->id].changed > own->derived;
+    if (!is_stale) return;
+    hl_fact fact = derive(w->f, op);
+    own->derived = ++w->time;
+    if (differ(fact, own->fact)) own->changed = w->time;
+    own->fact = fact;
+}
+
 static void assign(walker *w, const hl_op *op, const hl_op *var, const hl_op *value) {
     hl_fact fact = hl_fact_of(w->f, value), any = hl_any_value(var->type);
     if (w->gives_up || var->marks & HL_MARK_RESIDENT) fact = (hl_fact){any.lowest, any.highest, 0, HL_VARIES, true};
     entry *held = entry_of(w->f, var);
     if (!held->known) *held = (entry){.fact = fact, .known = true};
+    hl_fact before = held->fact;
     raise_to(w, &held->fact.spread, hl_max(fact.spread, splits_between(w, op, var->parent)));
-    if (fact.zeros < held->fact.zeros) {
-        held->fact.zeros = fact.zeros;
-        w->changed = true;
-    }
-    if (fact.lowest >= held->fact.lowest && fact.highest <= held->fact.highest) return;
-    if (++held->growths > GROWTHS_BEFORE_WIDENING) fact = any;
+    held->fact.zeros = (uint8_t)hl_min(held->fact.zeros, fact.zeros);
+    bool grows = fact.lowest < held->fact.lowest || fact.highest > held->fact.highest;
+    if (grows && ++held->growths > GROWTHS_BEFORE_WIDENING) fact = any;
     held->fact.lowest = hl_min(held->fact.lowest, fact.lowest);
     held->fact.highest = hl_max(held->fact.highest, fact.highest);
+    if (!differ(before, held->fact)) return;
+    held->changed = ++w->time;
     w->changed = true;
 }
 
@@ -164,8 +183,12 @@ static void walk(walker *w, const hl_region *region, uint8_t control) {
         if (op->type != HAUL_TOKEN && op->code == HL_VAR) assign(w, op, op, op->args[0]);
         else if (op->code == HL_SET && op->args[0]->type != HAUL_TOKEN) assign(w, op, op->args[0], op->args[1]);
         else if (hl_effects(op) & HL_IS_ENDS_REGION) jump(w, op);
-        else if (op->type != HAUL_VOID) w->f->entries[op->id].fact = derive(w->f, op);
+        else if (op->type != HAUL_VOID) update(w, op);
         entry *own = &w->f->entries[op->id];
+        if (op->code == HL_SET && !own->known) {
+            own->next_set = w->f->entries[op->args[0]->id].next_set;
+            w->f->entries[op->args[0]->id].next_set = op;
+        }
         own->known = true;
         own->position = w->position++;
         own->control = (uint8_t)hl_max(control, w->returned);
@@ -177,16 +200,18 @@ static void walk(walker *w, const hl_region *region, uint8_t control) {
 
 hl_facts hl_facts_compute(const haul_kernel *k, uint32_t warp_size, hl_arena *arena) {
     uint32_t capacity = k->op_count + k->op_count / 2;
-    hl_facts facts = {k, warp_size, arena, HL_NEW(arena, entry, capacity), capacity};
+    hl_facts facts = {k, warp_size, arena, HL_NEW(arena, entry, capacity), capacity, k->op_count};
     walker w = {.f = &facts, .changed = true};
     for (uint32_t walks = 0; w.changed; walks++) {
-        w = (walker){.f = &facts, .gives_up = walks >= WALKS_BEFORE_GIVING_UP};
+        w = (walker){.f = &facts, .gives_up = walks >= WALKS_BEFORE_GIVING_UP, .time = w.time};
         walk(&w, &k->body, HL_SAME_IN_BLOCK);
     }
     return facts;
 }
 
 hl_spread hl_control_of(const hl_facts *facts, const hl_op *op) { return (hl_spread)facts->entries[op->id].control; }
+
+const hl_op *hl_next_assignment(const hl_facts *facts, const hl_op *op) { return facts->entries[op->id].next_set; }
 
 static bool is_invariant(const hl_op *value, const hl_op *loop, int *steps) {
     while (value->forward) value = value->forward;

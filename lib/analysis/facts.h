@@ -21,6 +21,7 @@ typedef struct hl_facts {
     hl_arena *arena;
     struct hl_fact_entry *entries;
     uint32_t capacity;
+    uint32_t known_ops; /* the ops that are older than the facts */
 } hl_facts;
 
 hl_facts hl_facts_compute(const haul_kernel *k, uint32_t warp_size, hl_arena *arena);
@@ -29,6 +30,8 @@ hl_facts hl_facts_compute(const haul_kernel *k, uint32_t warp_size, hl_arena *ar
 hl_fact hl_fact_of(hl_facts *facts, const hl_op *op);
 /* The threads that reach an op all together or not at all. The op must be older than the facts. */
 hl_spread hl_control_of(const hl_facts *facts, const hl_op *op);
+/* From a variable that is older than the facts, each of its sets in turn, and then NULL. */
+const hl_op *hl_next_assignment(const hl_facts *facts, const hl_op *op);
 /* A wave runs the code that leads out of a loop once, after the loop, for all the lanes that left that way on any trip. There a
  * value from inside the loop differs between lanes, whatever its spread. Returns such a loop around `op`, which must be older
  * than the facts, or NULL. */

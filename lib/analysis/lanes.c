@@ -96,16 +96,16 @@ static bool trace_variable(tracer *t, const hl_op *var, pattern *out) {
             *out = *t->assumed[i];
             return true;
         }
-    if (t->open_vars == MAX_OPEN_VARS || !trace(t, var->args[0], out)) return false;
+    if (t->open_vars == MAX_OPEN_VARS || var->id >= t->facts->known_ops || !trace(t, var->args[0], out)) return false;
     out->zeros = 0;
     t->vars[t->open_vars] = var;
     t->assumed[t->open_vars++] = out;
     bool holds = true;
-    for (const hl_op *op = var->next; op && holds; op = hl_walk_next(op, var->parent)) {
+    for (const hl_op *op = hl_next_assignment(t->facts, var); op && holds; op = hl_next_assignment(t->facts, op)) {
         pattern assigned;
-        if (op->code == HL_SET && op->args[0] == var)
-            holds = hl_control_of(t->facts, op) != HL_VARIES && trace(t, op->args[1], &assigned) &&
-                    same_differences(t, out, &assigned);
+
+        holds =
+            hl_control_of(t->facts, op) != HL_VARIES && trace(t, op->args[1], &assigned) && same_differences(t, out, &assigned);
     }
     t->open_vars--;
     return holds;

@@ -9,24 +9,48 @@ static const size_t max_arena_bytes = (size_t)1 << 30;
 
 struct hl_arena_block {
     struct hl_arena_block *previous;
+    size_t room, used;
     max_align_t data[];
 };
+
+static void close_block(const hl_arena *arena) {
+    if (arena->blocks) arena->blocks->used = (size_t)(arena->next - (char *)arena->blocks->data);
+}
+
+/* The first spare block that is large enough, zeroed again; or NULL. */
+static struct hl_arena_block *take_spare(hl_arena *arena, size_t bytes) {
+    for (struct hl_arena_block **link = &arena->spares, *block; (block = *link); link = &block->previous) {
+        if (block->room < bytes) continue;
+        *link = block->previous;
+        memset(block->data, 0, block->used);
+        return block;
+    }
+    return NULL;
+}
+
+static void add_block(hl_arena *arena, size_t bytes) {
+    struct hl_arena_block *block = take_spare(arena, bytes);
+    if (!block) {
+        /* Side tables grow a little from pass to pass, and room that is never touched costs nothing. */
+        size_t room =
+            (size_t)hl_max(2 * (int64_t)bytes, hl_min(hl_max((int64_t)arena->total, FIRST_BLOCK_BYTES), MAX_BLOCK_BYTES));
+        if (!(block = hl_malloc(sizeof *block + room))) hl_throw_memory(arena->escape);
+        block->room = room;
+    }
+    close_block(arena);
+    block->previous = arena->blocks;
+    arena->blocks = block;
+    arena->next = (char *)block->data;
+    arena->end = arena->next + block->room;
+}
 
 void *hl_arena_alloc(hl_arena *arena, size_t count, size_t size) {
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > max_arena_bytes || arena->total + bytes > max_arena_bytes)
         hl_throw(arena->escape, HAUL_ERROR_LIMIT, HL_NOWHERE, "the kernel needs more than 1 GiB to compile; make it smaller");
     bytes = (size_t)hl_round_up(hl_max((int64_t)bytes, 1), alignof(max_align_t));
-    if (!arena->next || bytes > (size_t)(arena->end - arena->next)) {
-        size_t room = (size_t)hl_max((int64_t)bytes, hl_min(hl_max((int64_t)arena->total, FIRST_BLOCK_BYTES), MAX_BLOCK_BYTES));
-        struct hl_arena_block *block = hl_malloc(sizeof *block + room);
-        if (!block) hl_throw_memory(arena->escape);
-        block->previous = arena->blocks;
-        arena->blocks = block;
-        arena->next = (char *)block->data;
-        arena->end = arena->next + room;
-        arena->total += room;
-    }
+    if (!arena->next || bytes > (size_t)(arena->end - arena->next)) add_block(arena, bytes);
+    arena->total += bytes;
     arena->next += bytes;
     return arena->next - bytes;
 }
@@ -68,11 +92,16 @@ void *hl_arena_grow(hl_arena *arena, const void *items, uint32_t count, uint32_t
     return moved;
 }
 
-void hl_arena_release(hl_arena *arena) {
-    while (arena->blocks) {
-        struct hl_arena_block *block = arena->blocks;
+void hl_arena_reset(hl_arena *arena) {
+    close_block(arena);
+    for (struct hl_arena_block *block; (block = arena->blocks); arena->spares = block) {
         arena->blocks = block->previous;
-        hl_free(block);
+        block->previous = arena->spares;
     }
-    *arena = (hl_arena){.escape = arena->escape};
+    *arena = (hl_arena){.spares = arena->spares, .escape = arena->escape};
+}
+
+void hl_arena_release(hl_arena *arena) {
+    hl_arena_reset(arena);
+    for (struct hl_arena_block *block; (block = arena->spares); hl_free(block)) arena->spares = block->previous;
 }

@@ -5,7 +5,7 @@
 #include "base/diag.h"
 
 typedef struct hl_arena {
-    struct hl_arena_block *blocks;
+    struct hl_arena_block *blocks, *spares;
     char *next, *end;
     size_t total;
     hl_escape *escape;
@@ -18,6 +18,8 @@ void *hl_arena_copy(hl_arena *arena, const void *items, size_t count, size_t siz
 const char *hl_arena_string(hl_arena *arena, const char *string);
 const char *hl_arena_format(hl_arena *arena, const char *format, ...) HL_PRINTF(2, 3);
 const char *hl_arena_vformat(hl_arena *arena, const char *format, va_list arguments) HL_PRINTF(2, 0);
+/* Ends all that it holds, but keeps the memory for what comes next: fresh pages cost more than most passes do. */
+void hl_arena_reset(hl_arena *arena);
 void hl_arena_release(hl_arena *arena);
 
 #define HL_NEW(arena, type, count) ((type *)hl_arena_alloc(arena, count, sizeof(type)))

@@ -1,6 +1,6 @@
 /* Takes what does not change out of innermost loops. Sums and edge tests are regrouped first, which a back end cannot undo or do
  * cheaply: an address becomes a thread's own base plus one step that all share, and a mask becomes one comparison. It needs legal
- * accesses, and leaves repeats for the optimiser to merge. Outer loops are left alone, since what left them would hold a register
+ * accesses. Outer loops are left alone, since what left them would hold a register
  * throughout the inner ones. */
 #include "pass/passes.h"
 
@@ -127,4 +127,6 @@ static bool hoist_within(const hl_region *region) {
     return found;
 }
 
-void hl_hoist(hl_unit *unit) { hoist_within(&unit->k->body); }
+void hl_hoist(hl_unit *unit) {
+    if (hoist_within(&unit->k->body)) hl_simplify(unit);
+}

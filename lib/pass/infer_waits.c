@@ -2,6 +2,8 @@
  * instruction. No later pass may move or remove an op that it counts. */
 #include "pass/infer_waits.h"
 
+#include "base/clock.h"
+
 /* Only an access that the lowering can pin as exactly one instruction may be counted. For a load that means 8 bytes at most. */
 hl_role hl_role_of_access(const hl_target *target, const hl_op *op) {
     if ((op->code != HL_LOAD && op->code != HL_STORE) || op->args[0]->view->space != HL_SPACE_GLOBAL) return HL_ROLE_NONE;
@@ -99,6 +101,7 @@ static hl_op *replace_commit(void *context, hl_emitter *e, hl_op *op) {
 }
 
 void hl_infer_waits(hl_unit *unit) {
+    double start = hl_now_ms();
     hl_primed_loops loops = hl_place_primers(unit);
     hl_inferrer in = {
         unit, hl_token_queues(unit->k, &unit->scratch), {0}, unit->k->op_count, hl_target_has(unit->target, HL_HAS_GROUPS)};
@@ -112,4 +115,5 @@ void hl_infer_waits(hl_unit *unit) {
     hl_rewrite(unit->k, visit, &in);
     hl_rewrite(unit->k, replace_commit, &in);
     if (issues[HL_QUEUE_COPIES]) hl_fence_barriers(unit, in.flows[HL_QUEUE_COPIES]);
+    unit->inference_ms = hl_now_ms() - start;
 }

@@ -21,7 +21,6 @@ static const struct {
     {"groups to tokens", hl_groups_to_tokens},
     {"simplify", hl_simplify},
     {"hoist", hl_hoist},
-    {"simplify", hl_simplify},
     {"infer waits", hl_infer_waits},
     {"remove dead", hl_remove_dead},
     {"make signature", hl_make_signature},
@@ -42,7 +41,7 @@ static void run_passes(void *context) {
         j->verifying = passes[i].name;
         if (unit->options.flags & HAUL_COMPILE_VERIFY) hl_verify(unit->k, &unit->scratch);
         j->verifying = NULL;
-        hl_arena_release(&unit->scratch);
+        hl_arena_reset(&unit->scratch);
     }
     for (uint32_t i = 0; unit->options.flags & HAUL_COMPILE_NO_SLOW_PATHS && i < unit->notes.count; i++) {
         const haul_note *note = &unit->notes.items[i];

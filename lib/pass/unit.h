@@ -14,6 +14,7 @@ typedef struct hl_unit {
     HL_LIST(haul_note) notes;
     hl_arena scratch; /* emptied after each pass */
     hl_escape escape;
+    double inference_ms; /* for the benchmark */
 } hl_unit;
 
 /* Runs every pass on a copy of `kernel`. Release the unit whether or not this fails, and do not move it. */
