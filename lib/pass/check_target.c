@@ -15,9 +15,9 @@ static const char *alternative_to(const hl_op *op) {
     switch (op->code) {
     case HL_GATHER: return "it needs gfx90a, gfx942, gfx950 or gfx1030; copy_async works on every chip";
     case HL_BULK_LOAD:
-    case HL_TENSOR_LOAD: return "it needs sm_90 or later; copy_async works on every chip";
+    case HL_TENSOR_LOAD: return "it needs sm_90 or later; copy_tile and copy_async work on every chip";
     case HL_BULK_STORE:
-    case HL_TENSOR_STORE: return "it needs sm_90 or later; store_async works on every chip";
+    case HL_TENSOR_STORE: return "it needs sm_90 or later; copy_tile and store_async work on every chip";
     case HL_TENSOR_REDUCE: return "it needs sm_90 or later; atomic works on every chip";
     case HL_BULK_PREFETCH:
     case HL_TENSOR_PREFETCH: return "it needs sm_90 or later; leave it out, or start a copy_async early";

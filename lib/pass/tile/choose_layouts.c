@@ -28,6 +28,7 @@ static wish wish_of(hl_tiler *t, const hl_op *op, const hl_op *view) {
     case HL_ATOMIC_CAS:
     case HL_ATOMIC_LOAD:
     case HL_ATOMIC_STORE: return NO_WISH;
+    case HL_RESHAPE: return hl_regroups_rows(op) ? NO_WISH : MUST_BE_PLAIN;
     case HL_LOAD_TILE:
     case HL_GATHER_TILE:
     case HL_STORE_TILE: return view->view->rank == 1 ? MUST_BE_PLAIN : NO_WISH;

@@ -40,7 +40,7 @@ int64_t hl_element_column(const hl_fragments *f, uint32_t across, uint32_t r) {
 
 hl_op *hl_whole_operand(hl_op *view) {
     while (view->code == HL_TRANSPOSE && view->args[0]->view->rank == 2) view = view->args[0];
-    return hl_is_whole(view) ? view : NULL;
+    return hl_is_whole(view) || hl_regroups_rows(view) ? view : NULL;
 }
 
 typedef struct planner {
@@ -156,7 +156,9 @@ void hl_plan_accumulators(hl_tiler *t) {
             hl_buffer *buffer = hl_buffer_of(t, op->args[i]);
             buffer->feeds_wgmma = !buffer->fragments;
             if (buffer->fragments) continue;
-            buffer->root->array->slot_rank = 2;
+            const hl_op *whole = hl_whole_operand(op->args[i]);
+            uint32_t rank = (whole->code == HL_RESHAPE ? whole->args[0] : whole)->view->rank;
+            buffer->root->array->slot_rank = (uint32_t)hl_max(buffer->root->array->slot_rank, rank);
             buffer->root->array->slot_alignment = HL_SWIZZLE_ROWS * buffer->root->array->swizzle;
         }
     }

@@ -120,6 +120,14 @@ bool hl_is_whole(const hl_op *tile) {
            (!array->swizzle || one_panel || (rank == 2 && tile->view->shape[0] % HL_SWIZZLE_ROWS == 0));
 }
 
+bool hl_regroups_rows(const hl_op *view) {
+    if (view->code != HL_RESHAPE || view->view->space != HL_SPACE_SHARED || view->view->rank < 2) return false;
+    const hl_view *array = view->args[0]->view;
+    int64_t row = array->shape[array->rank - 1], bytes = row > 0 ? row * haul_type_size(array->element) : 0;
+    bool is_one_span = hl_is_power_of_two(bytes) && bytes <= HAUL_SWIZZLE_128 && hl_swizzle_of(view) % bytes == 0;
+    return is_one_span && array->rank >= 2 && view->view->shape[view->view->rank - 1] == row && hl_is_whole(view->args[0]);
+}
+
 int64_t hl_element_total(const hl_view *view) {
     int64_t total = 1;
     for (uint32_t d = 0; d < view->rank; d++) total *= view->shape[d];

@@ -117,6 +117,8 @@ hl_op *hl_token_slot(const hl_tiler *t, hl_op **variable);
 hl_op *hl_detached_if(hl_tiler *t);
 /* Whether the view is a whole array or whole slot of one, which lies in memory with no gaps. */
 bool hl_is_whole(const hl_op *tile);
+/* Whether a view is a shared array with its rows in other outer dimensions. Each is one swizzle's span, so none has moved. */
+bool hl_regroups_rows(const hl_op *view);
 int64_t hl_element_total(const hl_view *view);
 
 /* Copies of ops, over the copies of their operands. */
