@@ -3,6 +3,8 @@
  * The clock is logical. Each event takes a warp one tick, and a wait lasts until the tick of what it waits for. A copy's span
  * runs from its issue to the wait that needs it, so the spans that overlap are the depth of the pipeline. */
 #include "cpu/findings.h"
+#include "text/literal.h"
+
 
 #include <stdlib.h>
 #include <string.h>
@@ -65,9 +67,13 @@ void hl_trace_step(hl_warp *w, const hl_point *p, uint64_t since, uint64_t until
 }
 
 static void add_escaped(hl_text *json, const char *string) {
-    for (; *string; string++) {
-        if ((unsigned char)*string < ' ' || *string == '"' || *string == '\\') hl_text_format(json, "\\u%04x", *string);
-        else hl_text_append(json, string, 1);
+    for (const char *end = string + strlen(string); string < end;) {
+        uint32_t character = 0;
+        size_t length = hl_utf8_read(string, end, &character);
+        if (!length) hl_text_add(json, "\\ufffd");
+        else if (character < ' ' || character == '"' || character == '\\') hl_text_format(json, "\\u%04x", character);
+        else hl_text_append(json, string, length);
+        string += length ? length : 1;
     }
 }
 

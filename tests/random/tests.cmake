@@ -1,0 +1,1 @@
+set_tests_properties(random_kernels PROPERTIES LABELS device)
