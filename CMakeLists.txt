@@ -1,8 +1,10 @@
 cmake_minimum_required(VERSION 3.25)
 project(haul VERSION 0.1.0 LANGUAGES C ASM)
 
-option(HAUL_BUILD_TESTS "Build the tests, which need Check" ${PROJECT_IS_TOP_LEVEL})
+option(HAUL_BUILD_TESTS "Build the tests, which need Check" OFF)
 option(HAUL_STATIC_LLVM "Put LLVM inside libhaul.so, hidden, for hosts that have another LLVM or none" OFF)
+option(HAUL_INSTALL "Add haul to what cmake --install gives" ${PROJECT_IS_TOP_LEVEL})
+option(HAUL_PYTHON "Build the Python package, which needs cffi" OFF)
 option(HAUL_WERROR "Make compiler warnings errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)
@@ -44,6 +46,12 @@ target_include_directories(haul PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/i
 target_link_options(haul PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/haul.map,--build-id")
 set_target_properties(haul PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 
+add_library(haul_static STATIC $<TARGET_OBJECTS:haul_objects>)
+add_library(haul::static ALIAS haul_static)
+target_include_directories(haul_static PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_libraries(haul_static INTERFACE ${LLVM22_LINK_ITEMS} -pthread ${CMAKE_DL_LIBS} m)
+set_target_properties(haul_static PROPERTIES OUTPUT_NAME haul)
+
 # libhaul-runtime opens saved programs and launches them on GPUs. It is those of libhaul's objects that need no LLVM.
 set(runtime_parts "lib/(base/[^/]+|target/target|ir/(fold|op_table|signature))"
                   "jit/((driver|runtime)/[^/]+|codegen/(program|report|saved|saved_signature|wire))")
@@ -70,4 +78,13 @@ if(PROJECT_IS_TOP_LEVEL OR HAUL_BUILD_TESTS)
 endif()
 if(HAUL_BUILD_TESTS)
   add_subdirectory(tests)
+endif()
+if(HAUL_PYTHON)
+  add_subdirectory(bindings/python)
+endif()
+if(HAUL_INSTALL)
+  include(cmake/install.cmake)
+else()
+  # A project that fetches haul builds only what it links.
+  set_target_properties(haul_static haul_runtime haul_kernels haul-command PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()

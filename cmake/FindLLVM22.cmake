@@ -1,4 +1,4 @@
-# Finds libLLVM 22 through its llvm-config, and defines the target LLVM22::LLVM and LLVM22_TOOLS_DIR.
+# Finds libLLVM 22 through its llvm-config, and defines the target LLVM22::LLVM, its LLVM22_LINK_ITEMS and LLVM22_TOOLS_DIR.
 # LLVM's own CMake package is not used, because it insists on every development library that LLVM was built with.
 # With HAUL_STATIC_LLVM the target is LLVM's archives, whose symbols stay hidden in whatever links them.
 # Run as a script (cmake -P), it prints LLVM22_TOOLS_DIR, or fails.
@@ -54,12 +54,16 @@ include(FindPackageHandleStandardArgs)
 find_package_handle_standard_args(LLVM22 REQUIRED_VARS LLVM22_LIBRARY LLVM22_INCLUDE_DIR REASON_FAILURE_MESSAGE
   "Install llvm-22-dev (Debian), or run `conda install -c conda-forge llvmdev=22`, or set LLVM_DIR to an LLVM 22 prefix.")
 
+set(LLVM22_LINK_ITEMS ${LLVM22_LIBRARY})
+if(HAUL_STATIC_LLVM)
+  list(APPEND LLVM22_LINK_ITEMS "${LLVM22_ZLIB}" "${LLVM22_ZSTD}" stdc++)
+endif()
+
 if(LLVM22_FOUND AND NOT TARGET LLVM22::LLVM)
   add_library(LLVM22::LLVM INTERFACE IMPORTED)
   target_include_directories(LLVM22::LLVM INTERFACE "${LLVM22_INCLUDE_DIR}")
-  target_link_libraries(LLVM22::LLVM INTERFACE ${LLVM22_LIBRARY})
+  target_link_libraries(LLVM22::LLVM INTERFACE ${LLVM22_LINK_ITEMS})
   if(HAUL_STATIC_LLVM)
-    target_link_libraries(LLVM22::LLVM INTERFACE "${LLVM22_ZLIB}" "${LLVM22_ZSTD}" stdc++)
     target_link_options(LLVM22::LLVM INTERFACE LINKER:--gc-sections LINKER:--exclude-libs,ALL)
   endif()
 endif()

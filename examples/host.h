@@ -1,4 +1,4 @@
-/* The host's side of the examples that multiply matrices: arrays of 16-bit floats, one launch, and the comparison. */
+/* The host's side of the longer examples: arrays of 16-bit floats, one launch, and the comparison. */
 #ifndef EXAMPLES_HOST_H
 #define EXAMPLES_HOST_H
 
@@ -14,6 +14,18 @@ static inline void check(haul_status status) {
     if (status == HAUL_OK) return;
     fprintf(stderr, "%s\n", haul_diag_text(diag));
     exit(status == HAUL_ERROR_UNSUPPORTED ? EXIT_SKIPPED : EXIT_FAILURE);
+}
+
+/* The device of that id; or without one, the best present that has the engine, which may be the CPU device as `model`. */
+static inline haul_device *open_with(const char *id, haul_engine engine, const char *model) {
+    haul_device *device;
+    const haul_target *target;
+    check(haul_device_open(id, &device, &diag));
+    check(haul_target_find(haul_device_get_info(device)->target, &target, &diag));
+    if (id || target->engines & engine) return device;
+    haul_device_destroy(device);
+    check(haul_device_open(model, &device, &diag));
+    return device;
 }
 
 /* A row-major argument. */

@@ -59,9 +59,18 @@ need_test_tools() {
   llvm_program ld.lld >/dev/null || (install_packages lld-22) || true
 }
 
+# For the whole suite: the Python package, the ways of installing, and the example in Lua.
+need_suite_tools() {
+  have git || missing+=(git)
+  have luajit || missing+=(luajit)
+  need_test_tools
+  need_python
+  configure build -DHAUL_PYTHON=ON "-DPython_EXECUTABLE=$venv/bin/python"
+}
+
 need_linters() {
   have shellcheck || missing+=(shellcheck)
-  need_test_tools
+  need_suite_tools
   llvm_program clang-format >/dev/null || missing+=(clang-format-22)
   llvm_program clang-tidy >/dev/null || missing+=(clang-tidy-22)
   install_packages "${missing[@]}"
@@ -69,13 +78,16 @@ need_linters() {
   clang_format=$(llvm_program clang-format) clang_tidy=$(llvm_program clang-tidy)
 }
 
-# Debian has no ruff, so those that PATH lacks come from PyPI.
-need_python_linters() {
-  PATH=$PATH:$PWD/build/linters/bin
-  if have ruff && have mypy; then return; fi
-  python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
-  python3 -m venv build/linters
-  build/linters/bin/pip install --quiet ruff mypy || fail "pip could not install ruff and mypy"
+# The Python tests and linters have an environment of their own, which is made again when its list changes.
+need_python() {
+  local list=bindings/python/requirements-dev.txt
+  venv=$PWD/build/venv
+  if cmp -s $list "$venv/installed"; then return; fi
+  python3 -c 'import ensurepip' 2>/dev/null || install_packages python3 python3-venv
+  echo "Installing $list in build/venv"
+  python3 -m venv "$venv"
+  "$venv/bin/pip" install --quiet --disable-pip-version-check --requirement $list || fail "pip could not install $list"
+  cp $list "$venv/installed"
 }
 
 # configure FOLDER [CMAKE ARGUMENT...]

@@ -50,7 +50,7 @@ simulate() (
   if grep -q '(Skipped)' "$log"; then fail "tests were skipped under $*"; fi
 )
 
-need_test_tools
+need_suite_tools
 build build all
 ready=() failed=() passed=0
 for name in ptxsim gcnsim; do

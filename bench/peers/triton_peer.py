@@ -1,10 +1,10 @@
 """The reference kernels in Triton, compiled on request with no GPU, or timed on one.
 
-The first line of output is Triton's version. Then each line of input, "KERNEL TARGET name=value...", is answered by a line with the
-CPU seconds and the bytes of the PTX or AMD assembly, and then by those bytes.
+The first line of output is Triton's version. Then each line of input, "KERNEL TARGET name=value...", is answered by a line with
+the CPU seconds and the bytes of the PTX or AMD assembly, and then by those bytes.
 
-With "device" for the target, the kernel runs on the first GPU, which needs PyTorch. The answer is the seconds that one launch takes
-there, or -1 if PyTorch has no GPU, and no bytes.
+With "device" for the target, the kernel runs on the first GPU, which needs PyTorch. The answer is the seconds that one launch
+takes there, or -1 if PyTorch has no GPU, and no bytes.
 """
 
 from __future__ import annotations
@@ -202,7 +202,10 @@ def compile_to_assembly(request: Request) -> str:
     return str(module)
 
 
-def launches_of(kernel: str, x: Any, w: Any, y: Any, rows: int, cols: int) -> list[Callable[[], object]]:
+Tensor = Any  # PyTorch's, which only a GPU host has
+
+
+def launches_of(kernel: str, x: Tensor, w: Tensor, y: Tensor, rows: int, cols: int) -> list[Callable[[], object]]:
     """The configurations that Triton's version may choose from."""
     if kernel in ("softmax", "rmsnorm"):
         function, arrays = (softmax, (x, y)) if kernel == "softmax" else (rmsnorm, (x, w, y))

@@ -1,0 +1,47 @@
+# The package is its sources, declarations that are generated from the headers, the library and the tuner's worker. A wheel
+# installs them. For the tests they are linked into python/haul/ of the build folder.
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
+set(package "${PROJECT_BINARY_DIR}/python/haul")
+file(GLOB headers CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/include/haul/*.h")
+file(GLOB sources CONFIGURE_DEPENDS haul/*.py haul/py.typed)
+file(MAKE_DIRECTORY "${package}")
+foreach(source ${sources})
+  get_filename_component(name "${source}" NAME)
+  file(CREATE_LINK "${source}" "${package}/${name}" SYMBOLIC)
+endforeach()
+
+add_custom_command(OUTPUT "${package}/_declarations.py" DEPENDS generate.py dlpack.cdef ${headers}
+                   COMMAND Python::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/generate.py" "${PROJECT_SOURCE_DIR}/include/haul"
+                           "${package}/_declarations.py"
+                   COMMAND "${CMAKE_COMMAND}" -E touch "${package}/_declarations.py")
+add_custom_target(haul-python ALL DEPENDS "${package}/_declarations.py" haul
+                  COMMAND "${CMAKE_COMMAND}" -E create_symlink "$<TARGET_FILE:haul>" "${package}/libhaul.so")
+
+if(SKBUILD)
+  # A wheel cannot hold links, so the library has one name there.
+  set_property(TARGET haul PROPERTY VERSION)
+  set_property(TARGET haul PROPERTY SOVERSION)
+  install(TARGETS haul haul-worker DESTINATION haul COMPONENT python)
+  install(FILES "${package}/_declarations.py" DESTINATION haul COMPONENT python)
+elseif(HAUL_BUILD_TESTS)
+  function(add_python_test name)
+    add_test(NAME ${name} COMMAND Python::Interpreter ${ARGN} WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+    set_tests_properties(${name} PROPERTIES TIMEOUT 1800 ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;PYTHONDONTWRITEBYTECODE=1")
+  endfunction()
+  set(pytest -m pytest --quiet -rs -p no:cacheprovider)
+  add_python_test(python_package ${pytest} bindings/python/tests)
+  set_tests_properties(python_package PROPERTIES LABELS device)
+  add_python_test(python_quickstart examples/quickstart.py)
+  foreach(example convolution paged_attention split_k)
+    add_python_test(python_${example} examples/${example}.py)
+    set_tests_properties(python_${example} PROPERTIES LABELS device)
+    foreach(chip sm_80 gfx942 gfx1201)
+      add_python_test(python_${example}_${chip} examples/${example}.py cpu:${chip})
+    endforeach()
+  endforeach()
+  add_python_test(python_optuna examples/optuna_tuning.py)
+  add_python_test(project_manual ${pytest} tests/project/test_manual.py "--build=${PROJECT_BINARY_DIR}")
+  add_python_test(project_install ${pytest} tests/project/test_install.py "--build=${PROJECT_BINARY_DIR}")
+  # It builds haul twice more, so it starts first.
+  set_tests_properties(project_install PROPERTIES COST 1000 LABELS slow)
+endif()

@@ -1,0 +1,241 @@
+"""The builder's first part: parameters, arrays, the launch's shape, ids and control flow."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Literal, TypeAlias
+
+from haul._emitter import Emitter
+from haul._native import NULL, constant, encode, flags, options
+from haul.dtypes import DType
+from haul.errors import ArgumentError
+from haul.values import Operand, Value, Var
+from haul.views import Index, View
+
+Access: TypeAlias = Literal["read", "write", "read_write"]
+Swizzle: TypeAlias = Literal[0, 32, 64, 128]
+
+
+def _access(access: Access, may_overlap: bool) -> int:
+    return constant("", access) | flags("", may_overlap=may_overlap)
+
+
+class Declaring:
+    _emit: Emitter
+
+    def _value(self, name: str, *arguments: object) -> Value:
+        return Value(self._emit, self._emit(name, *arguments))
+
+    def param(self, name: str, dtype: DType) -> Value:
+        return self._value("param", encode(name), dtype.code)
+
+    def view(
+        self,
+        name: str,
+        dtype: DType,
+        shape: int | Sequence[int | None],
+        access: Access = "read",
+        *,
+        strides: Sequence[int | None] = (),
+        aligned: int | None = None,
+        rows_aligned: int | None = None,
+        dim_multiples: Mapping[int, int] | None = None,
+        stride_multiples: Mapping[int, int] | None = None,
+        may_overlap: bool = False,
+    ) -> View:
+        """A view parameter. `shape` is its rank, or its extents, with None for those that come at launch.
+
+        The keywords are the facts of haul_assume_*: they allow faster copies, and every launch checks them.
+        """
+        extents = [None] * shape if isinstance(shape, int) else shape
+        view = self._emit("param_view", encode(name), dtype.code, len(extents), _access(access, may_overlap))
+        for fact, numbers in (
+            ("assume_dim", enumerate(extents)),
+            ("assume_stride", enumerate(strides)),
+            ("assume_dim_multiple", (dim_multiples or {}).items()),
+            ("assume_stride_multiple", (stride_multiples or {}).items()),
+        ):
+            for dim, number in numbers:
+                if number is not None:
+                    self._emit(fact, view, dim, number)
+        for fact, size in (("assume_aligned", aligned), ("assume_rows_aligned", rows_aligned)):
+            if size is not None:
+                self._emit(fact, view, size)
+        return View(self._emit, view)
+
+    def tensor_map(
+        self,
+        name: str,
+        dtype: DType,
+        box: Sequence[int],
+        access: Access = "read",
+        *,
+        swizzle: Swizzle = 0,
+        fill_nan: bool = False,
+        l2_promotion: int = 0,
+        element_strides: Sequence[int] = (),
+        may_overlap: bool = False,
+    ) -> View:
+        """A parameter that moves boxes of this shape. A launch passes it an ordinary array."""
+        more = options(
+            "haul_tensor_map_options",
+            swizzle=swizzle,
+            fill_nan=fill_nan,
+            l2_promotion=l2_promotion,
+            element_strides=list(element_strides),
+        )
+        mode = _access(access, may_overlap)
+        return View(self._emit, self._emit("param_tensor_map", encode(name), dtype.code, len(box), mode, list(box), more))
+
+    def view_at(
+        self,
+        address: Value,
+        dtype: DType,
+        shape: Sequence[Index],
+        access: Access = "read",
+        *,
+        strides: Sequence[Index] | None = None,
+    ) -> View:
+        """Global memory at a u64 address."""
+        emit = self._emit
+        if strides is not None and len(strides) != len(shape):
+            raise ArgumentError(f"{len(shape)} extents need as many strides, not {len(strides)}")
+        steps = NULL if strides is None else emit.operands(strides)
+        return View(
+            emit,
+            emit("view_at", emit.operand(address), dtype.code, _access(access, False), len(shape), emit.operands(shape), steps),
+        )
+
+    def shared(self, name: str, dtype: DType, *shape: int, swizzle: Swizzle | None = None, padding: int | None = None) -> View:
+        """An array in shared memory. haul chooses its layout unless one is stated."""
+        array = self._emit("shared", encode(name), dtype.code, len(shape), list(shape))
+        if swizzle is not None or padding is not None:
+            self._emit("set_layout", array, swizzle or 0, padding or 0)
+        return View(self._emit, array)
+
+    def shared_dynamic(self, name: str, dtype: DType, count: Index) -> View:
+        return View(self._emit, self._emit("shared_dynamic", encode(name), dtype.code, self._emit.operand(count)))
+
+    def local(self, name: str, dtype: DType, *shape: int) -> View:
+        return View(self._emit, self._emit("local", encode(name), dtype.code, len(shape), list(shape)))
+
+    def block(self, x: int, y: int = 1, z: int = 1) -> None:
+        self._emit("set_block", x, y, z)
+
+    def grid(self, x: Index, y: Index = 1, z: Index = 1) -> None:
+        self._emit("set_grid", *self._emit.operands((x, y, z)))
+
+    def cluster(self, x: int, y: int = 1, z: int = 1) -> None:
+        self._emit("set_cluster", x, y, z)
+
+    def launch_bounds(self, min_blocks: int = 0, max_registers: int = 0) -> None:
+        self._emit("set_launch_bounds", min_blocks, max_registers)
+
+    def require(self, condition: Value | bool, message: str) -> None:
+        """Makes a launch fail unless the condition, over parameters and extents, holds."""
+        self._emit("require", self._emit.operand(condition), encode(message))
+
+    def resident_blocks(self) -> Value:
+        return self._value("resident_blocks")
+
+    def constant(self, number: float, dtype: DType | None = None) -> Value:
+        """Without a type, it is a bool, an i32 (or wider, if need be) or an f32."""
+        return Value(self._emit, self._emit.literal(number, dtype) if dtype else self._emit.operand(number))
+
+    def var(self, initial: Operand, dtype: DType | None = None, *, name: str = "variable") -> Var:
+        if not isinstance(initial, Value):
+            initial = self.constant(initial, dtype)
+        return Var(self._emit, name, self._emit.operand(initial.to(dtype) if dtype else initial))
+
+    def thread_id(self, axis: int = 0) -> Value:
+        return self._value("thread_id", axis)
+
+    def block_id(self, axis: int = 0) -> Value:
+        return self._value("block_id", axis)
+
+    def block_dim(self, axis: int = 0) -> Value:
+        return self._value("block_dim", axis)
+
+    def grid_dim(self, axis: int = 0) -> Value:
+        return self._value("grid_dim", axis)
+
+    def lane_id(self) -> Value:
+        return self._value("lane_id")
+
+    def warp_id(self) -> Value:
+        return self._value("warp_id")
+
+    def warp_size(self) -> Value:
+        return self._value("warp_size")
+
+    def cluster_rank(self) -> Value:
+        return self._value("cluster_rank")
+
+    def cluster_size(self) -> Value:
+        return self._value("cluster_size")
+
+    @contextmanager
+    def if_(self, condition: Value | bool) -> Iterator[None]:
+        self._emit("if", self._emit.operand(condition))
+        yield
+        self._emit.settle()
+        self._emit.awaits_else = True
+
+    @contextmanager
+    def else_(self) -> Iterator[None]:
+        if not self._emit.awaits_else:
+            raise ArgumentError("`with b.else_()` must come straight after a `with b.if_(...)` block")
+        self._emit.awaits_else = False
+        self._emit("else")
+        yield
+        self._emit("end")
+
+    def range(
+        self,
+        begin: Index,
+        end: Index | None = None,
+        step: Index = 1,
+        *,
+        stages: int | None = None,
+        specialize: bool = False,
+        separate_waits: bool = False,
+        name: str = "i",
+    ) -> Iterator[Value]:
+        """A loop of the kernel, which `stages` makes a pipeline. Its Python body runs once; leave it with `break_`."""
+        bounds = self._emit.operands((0, begin, step) if end is None else (begin, end, step))
+        manner = flags("PIPELINE_", specialize=specialize, separate_waits=separate_waits)
+        if stages is None and manner:
+            raise ArgumentError("specialize and separate_waits are options of a pipeline, and need stages")
+        if stages is None:
+            yield self._value("for", encode(name), *bounds)
+        else:
+            yield self._value("for_pipelined", encode(name), *bounds, stages, manner)
+        self._emit("end")
+
+    @contextmanager
+    def loop(self) -> Iterator[None]:
+        """Repeats until `while_`, `break_` or `return_` leaves it."""
+        self._emit("loop")
+        yield
+        self._emit("end")
+
+    def while_(self, condition: Value) -> None:
+        """Leaves the innermost loop unless the condition holds."""
+        self._emit("while", self._emit.operand(condition))
+
+    def break_(self) -> None:
+        self._emit("break")
+
+    def continue_(self) -> None:
+        self._emit("continue")
+
+    def return_(self) -> None:
+        self._emit("return")
+
+    def assert_(self, condition: Value | bool, message: str) -> None:
+        self._emit("assert", self._emit.operand(condition), encode(message))
+
+    def print(self, template: str, *values: Operand) -> None:
+        """Each thread prints a line, with a value in place of each {}."""
+        self._emit("print", encode(template), self._emit.operands(values), len(values))

@@ -1,0 +1,63 @@
+"""The builder's scheduling hints and its two ways out: include/haul/lowlevel.h."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Literal, TypeAlias
+
+from haul._declaring import Declaring
+from haul._native import constant, encode, flags, lib
+from haul.dtypes import DType
+from haul.values import Operand, Value
+from haul.views import Place
+
+Kind: TypeAlias = Literal[
+    "alu", "valu", "salu", "matrix", "vmem", "vmem_read", "vmem_write", "lds", "lds_read", "lds_write", "transcendental"
+]
+Effect: TypeAlias = Literal["reads", "writes", "convergent", "volatile"]
+
+
+def _mask(prefix: str, words: Collection[str]) -> int:
+    return sum(constant(prefix, word) for word in set(words))
+
+
+class Hinting(Declaring):
+    def sched_barrier(self, *may_cross: Kind) -> None:
+        self._emit("sched_barrier", _mask("SCHED_", may_cross))
+
+    def sched_group(self, *kinds: Kind, count: int, sequence: int = 0) -> None:
+        self._emit("sched_group", _mask("SCHED_", kinds), count, sequence)
+
+    def set_priority(self, priority: int) -> None:
+        self._emit("set_priority", priority)
+
+    def set_registers(self, count: int) -> None:
+        self._emit("set_registers", count)
+
+    def on_cpu(self) -> Value:
+        return self._value("on_cpu")
+
+    def _escape(
+        self, name: str, texts: tuple[str, ...], result: DType | None, operands: tuple[object, ...], manner: int
+    ) -> Value | None:
+        code = result.code if result else lib.HAUL_VOID
+        value = self._value(name, *map(encode, texts), code, self._emit.operands(operands), len(operands), manner)
+        return value if result else None
+
+    def intrinsic(
+        self,
+        name: str,
+        result: DType | None,
+        *operands: Operand | Place,
+        effects: Collection[Effect] = (),
+        unchecked: bool = False,
+    ) -> Value | None:
+        """An `unchecked` one that the chip lacks makes LLVM end the process."""
+        return self._escape(
+            "intrinsic", (name,), result, operands, _mask("EFFECT_", effects) | flags("INTRINSIC_", unchecked=unchecked)
+        )
+
+    def asm(
+        self, text: str, constraints: str, result: DType | None, *operands: Operand, effects: Collection[Effect] = ()
+    ) -> Value | None:
+        return self._escape("asm", (text, constraints), result, operands, _mask("EFFECT_", effects))

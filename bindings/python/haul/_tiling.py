@@ -1,0 +1,61 @@
+"""The builder's tile level and matrix products: include/haul/tile.h and matrix.h."""
+
+from __future__ import annotations
+
+from typing import Literal, TypeAlias
+
+from haul._declaring import Declaring
+from haul._native import constant, encode, flags, options
+from haul.dtypes import DType, f32
+from haul.targets import Engine
+from haul.values import Operand, Value
+from haul.views import Accumulator, Place, View
+
+Reduction: TypeAlias = Literal["add", "min", "max", "and", "or", "xor"]
+
+
+class Tiling(Declaring):
+    def copy_tile(
+        self,
+        to: View | Place,
+        source: View | Place,
+        *,
+        fill: Operand | None = None,
+        rows: View | None = None,
+        engine: Engine | None = None,
+        same_in_cluster: bool = False,
+    ) -> None:
+        """One side is a shared tile or an accumulator, and the other the global place where that begins."""
+        emit = self._emit
+        ends = emit.operands((to, source))
+        more = options(
+            "haul_tile_options",
+            flags=flags("TILE_", same_in_cluster=same_in_cluster),
+            engine=constant("ENGINE_", engine) if engine else 0,
+            fill=emit.operand(fill if fill is None or isinstance(fill, Value) else self.constant(fill, to.dtype)),
+            rows=emit.operand(rows),
+        )
+        emit("copy_tile", *ends, more)
+
+    def warp_reduce(self, value: Value, op: Reduction = "add") -> Value:
+        return self._value("warp_reduce", constant("REDUCE_", op), self._emit.operand(value))
+
+    def block_reduce(self, value: Value, op: Reduction = "add") -> Value:
+        return self._value("block_reduce", constant("REDUCE_", op), self._emit.operand(value))
+
+    def accumulator(self, name: str, rows: int, columns: int = 0, dtype: DType = f32) -> Accumulator:
+        """Filled with zeros. With no columns it is a vector."""
+        return Accumulator(self._emit, self._emit("accumulator", encode(name), dtype.code, rows, columns))
+
+    def mma(self, sums: Accumulator, left: View, right: View) -> None:
+        """sums += left @ right"""
+        self._emit("mma", *self._emit.operands((sums, left, right)))
+
+    def reduce_rows(self, vector: Accumulator, matrix: Accumulator, op: Reduction = "add") -> None:
+        self._emit("reduce_rows", constant("REDUCE_", op), *self._emit.operands((vector, matrix)))
+
+    def warp_mma(self, left: Value, right: Value, sums: Value) -> Value:
+        return self._value("warp_mma", *self._emit.operands((left, right, sums)))
+
+    def load_matrices(self, place: Place, count: int, *, transposed: bool = False) -> Value:
+        return self._value("load_matrices", self._emit.operand(place), count, transposed)

@@ -1,0 +1,125 @@
+"""Other libraries' arrays as views, with no copy: through NumPy's array interface, DLPack or the CUDA array interface."""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any, Literal, TypeAlias
+
+from haul import dtypes
+from haul._native import ffi
+from haul.dtypes import DType
+from haul.errors import ArgumentError
+
+Backend: TypeAlias = Literal["cpu", "cuda", "hip"]
+
+_BY_TYPESTR = {
+    **{"b1": dtypes.bool_, "f2": dtypes.f16, "f4": dtypes.f32, "f8": dtypes.f64},
+    **{"i1": dtypes.i8, "i2": dtypes.i16, "i4": dtypes.i32, "i8": dtypes.i64},
+    **{"u1": dtypes.u8, "u2": dtypes.u16, "u4": dtypes.u32, "u8": dtypes.u64},
+}
+_BY_NAME = {"bfloat16": dtypes.bf16, "float8_e4m3fn": dtypes.f8e4m3, "float8_e5m2": dtypes.f8e5m2}
+_DLPACK_LETTERS = {0: "i", 1: "u", 2: "f", 6: "b"}
+_DLPACK_OTHERS = {4: dtypes.bf16, 10: dtypes.f8e4m3, 12: dtypes.f8e5m2}
+# Pinned memory is the host's, and managed memory the GPU's.
+_DLPACK_BACKENDS: dict[int, Backend] = {1: "cpu", 2: "cuda", 3: "cpu", 10: "hip", 11: "cpu", 13: "cuda"}
+_DLPACK_READ_ONLY = 1
+_LEGACY_CUDA_STREAM = 1
+
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+@dataclass(frozen=True)
+class Array:
+    """Strides count elements. `backend` is None for a GPU of either vendor, and `ordinal` if the source does not say."""
+
+    address: int
+    dtype: DType
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    backend: Backend | None
+    ordinal: int | None
+    is_read_only: bool
+    owner: object
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """Its lowest address, and the one after its highest."""
+        if 0 in self.shape:
+            return self.address, self.address
+        reaches = [(extent - 1) * stride * self.dtype.size for extent, stride in zip(self.shape, self.strides, strict=True)]
+        return self.address + sum(min(r, 0) for r in reaches), self.address + sum(max(r, 0) for r in reaches) + self.dtype.size
+
+
+def _row_major(shape: Sequence[int]) -> tuple[int, ...]:
+    return tuple(prod(shape[dim + 1 :]) for dim in range(len(shape)))
+
+
+def _from_interface(source: object, interface: Mapping[str, Any], backend: Backend | None) -> Array:
+    typestr, shape = interface["typestr"], tuple(interface["shape"])
+    dtype = _BY_NAME.get(str(getattr(source, "dtype", ""))) or _BY_TYPESTR.get(typestr[1:])
+    if dtype is None or typestr[0] == ">":
+        raise ArgumentError(f"haul has no type for the elements {typestr!r}")
+    steps = interface.get("strides")
+    if (steps and any(step % dtype.size for step in steps)) or interface.get("mask") is not None:
+        raise ArgumentError("an array must have no mask, and strides that are whole elements")
+    strides = tuple(step // dtype.size for step in steps) if steps else _row_major(shape)
+    address, is_read_only = interface["data"]
+    return Array(address or 0, dtype, shape, strides, backend, None, is_read_only, source)
+
+
+def _from_dlpack(source: Any, stream: int) -> Array:  # noqa: ANN401
+    """The capsule stays its producer's, which frees it when the Array goes."""
+    device_type, ordinal = source.__dlpack_device__()
+    backend = _DLPACK_BACKENDS.get(device_type)
+    if backend is None:
+        raise ArgumentError(f"haul cannot reach arrays on DLPack's device type {device_type}")
+    order = {} if backend == "cpu" else {"stream": stream or (_LEGACY_CUDA_STREAM if backend == "cuda" else 0)}
+    try:
+        capsule = source.__dlpack__(max_version=(1, 0), **order)
+    except TypeError:
+        capsule = source.__dlpack__(**order)
+    name = _capsule_name(capsule)
+    pointer = _capsule_pointer(capsule, name)
+    versioned = ffi.cast("dlpack_versioned *", pointer) if name == b"dltensor_versioned" else None
+    tensor = versioned.tensor if versioned else ffi.cast("dlpack_tensor *", pointer)
+    dtype = _DLPACK_OTHERS.get(tensor.code) or _BY_TYPESTR.get(f"{_DLPACK_LETTERS.get(tensor.code)}{tensor.bits // 8}")
+    if dtype is None or tensor.lanes != 1:
+        raise ArgumentError(f"haul has no type for DLPack's code {tensor.code} with {tensor.lanes} x {tensor.bits} bits")
+    shape = tuple(tensor.shape[dim] for dim in range(tensor.ndim))
+    strides = tuple(tensor.strides[dim] for dim in range(tensor.ndim)) if tensor.strides else _row_major(shape)
+    address = int(ffi.cast("uintptr_t", tensor.data)) + tensor.byte_offset
+    is_read_only = bool(versioned and versioned.flags & _DLPACK_READ_ONLY)
+    return Array(address, dtype, shape, strides, backend, ordinal, is_read_only, (source, capsule))
+
+
+def _is_torch(source: object) -> bool:
+    return "torch" in sys.modules and isinstance(source, sys.modules["torch"].Tensor)
+
+
+def as_array(source: Any, stream: int = 0) -> Array:  # noqa: ANN401
+    """A DLPack producer makes `stream` wait for its own work on the array."""
+    if hasattr(source, "__array_interface__"):
+        return _from_interface(source, source.__array_interface__, "cpu")
+    if hasattr(source, "__dlpack__"):
+        return _from_dlpack(source.detach() if _is_torch(source) else source, stream)
+    if hasattr(source, "__cuda_array_interface__"):
+        return _from_interface(source, source.__cuda_array_interface__, None)
+    raise TypeError(f"a {type(source).__name__} is not an array: it offers neither DLPack nor an array interface")
+
+
+def stream_of(source: Any) -> int | None:  # noqa: ANN401
+    """The stream on which the array's library works now, with 0 for the default one. None if it does not say."""
+    if _is_torch(source):
+        return int(sys.modules["torch"].cuda.current_stream(source.device).cuda_stream) if source.is_cuda else None
+    try:
+        stream: int | None = source.__cuda_array_interface__.get("stream")
+    except (AttributeError, RuntimeError, TypeError):  # some have the attribute, and refuse it on the host or for bf16
+        return None
+    return 0 if stream == _LEGACY_CUDA_STREAM else stream

@@ -1,0 +1,52 @@
+"""Building kernels."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Concatenate, ParamSpec
+
+from haul._copying import Copying
+from haul._emitter import Emitter, caller
+from haul._hinting import Hinting
+from haul._native import NULL, Pointer, encode, fetch, lib
+from haul._syncing import Syncing
+from haul._tiling import Tiling
+from haul.compiling import Kernel
+
+Settings = ParamSpec("Settings")
+
+
+class Builder(Copying, Syncing, Tiling, Hinting):
+    """Each method adds to one kernel, and is described in the C header of the function of its name."""
+
+    def __init__(self, name: str) -> None:
+        self._emit = Emitter(lib.haul_builder_locate(lib.haul_builder_create(encode(name)), *caller()))
+
+    @classmethod
+    def _borrow(cls, handle: Pointer) -> Builder:
+        builder = cls.__new__(cls)
+        builder._emit = Emitter(handle)
+        return builder
+
+    def _release(self) -> Pointer:
+        self._emit.settle()
+        handle, self._emit.handle = self._emit.handle, NULL
+        return handle
+
+    def finish(self) -> Kernel:
+        return Kernel(fetch("haul_kernel *", lib.haul_builder_finish, self._release()))
+
+
+def name_of(function: object) -> str:
+    """A function's name, as a C identifier."""
+    return re.sub(r"\W", "_", getattr(getattr(function, "func", function), "__name__", "kernel"), flags=re.ASCII)
+
+
+def build(
+    function: Callable[Concatenate[Builder, Settings], object], /, *args: Settings.args, **kwargs: Settings.kwargs
+) -> Kernel:
+    """The kernel that `function(builder, ...)` builds, under that function's name."""
+    builder = Builder(name_of(function))
+    function(builder, *args, **kwargs)
+    return builder.finish()

@@ -1,0 +1,174 @@
+"""Finished kernels, compiled programs and the cache. Kernels and programs pickle, and threads may share them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from haul._native import NULL, Pointer, call, constant, decode, each, encode, error_of, fetch, ffi, flags, lib, options, own, read
+from haul.dtypes import DType
+from haul.errors import Error
+from haul.targets import Engine, Target, engines_in, read_target
+
+Path: TypeAlias = str | os.PathLike[str]
+
+
+def path_string(path: Path | None) -> Pointer:
+    return NULL if path is None else ffi.new("char[]", encode(os.fspath(path)))
+
+
+class Cache:
+    """In memory and on disk. Zero and None are the defaults of haul_cache_options."""
+
+    def __init__(
+        self, folder: Path | None = None, *, disk: bool = True, memory: bool = True, disk_bytes: int = 0, memory_bytes: int = 0
+    ) -> None:
+        name, tiers = path_string(folder), flags("CACHE_NO_", disk=not disk, memory=not memory)
+        chosen = options("haul_cache_options", flags=tiers, folder=name, disk_bytes=disk_bytes, memory_bytes=memory_bytes)
+        self._handle = own(self, fetch("haul_cache *", lib.haul_cache_create, chosen), lib.haul_cache_destroy)
+
+    def count(self, counter: Literal["memory_hits", "disk_hits", "misses", "disk_failures", "cubin_hits"]) -> int:
+        return int(lib.haul_cache_count(self._handle, constant("CACHE_", counter)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompileOptions:
+    """As haul_compile_options. `strict` makes a slow path an error."""
+
+    opt: Literal["default", "none", "full"] = "default"
+    strict: bool = False
+    line_info: bool = False
+    verify: bool = False
+    mbarrier_timeout_ms: int = 0
+    cache: Cache | None = None
+
+
+def compile_options(chosen: CompileOptions | None) -> Pointer:
+    if chosen is None:
+        return NULL
+    return options(
+        "haul_compile_options",
+        flags=flags("COMPILE_", no_slow_paths=chosen.strict, line_info=chosen.line_info, verify=chosen.verify),
+        opt_level=constant("OPT_", chosen.opt),
+        mbarrier_timeout_ms=chosen.mbarrier_timeout_ms,
+        cache=chosen.cache._handle if chosen.cache else NULL,
+    )
+
+
+@dataclass(frozen=True)
+class Param:
+    """A scalar has the shape (). None stands for an extent that comes at launch."""
+
+    name: str
+    dtype: DType
+    shape: tuple[int | None, ...]
+    is_written: bool
+
+
+def _read_param(struct: Pointer) -> Param:
+    shape = tuple(extent if extent >= 0 else None for extent in struct.shape[0 : struct.rank])
+    return read(Param, struct, dtype=DType(struct.type), shape=shape, is_written=bool(struct.access & lib.HAUL_WRITE))
+
+
+@dataclass(frozen=True)
+class Note:
+    """One line of the compile report, as haul_note."""
+
+    kind: Literal["copy", "wait", "commit", "shared", "remark"]
+    slow: bool
+    file: str
+    line: int
+    engine: Engine | None
+    count: int
+    message: str
+
+
+def _read_note(struct: Pointer) -> Note:
+    kind = next(word for word in ("copy", "wait", "commit", "shared", "remark") if constant("NOTE_", word) == struct.kind)
+    return read(Note, struct, kind=kind, engine=next(iter(engines_in(struct.engine)), None))
+
+
+class Program:
+    """A kernel that is compiled for one chip."""
+
+    def __init__(self, handle: Pointer) -> None:
+        self._handle = own(self, handle, lib.haul_program_destroy)
+        info = lib.haul_program_get_info(handle)
+        self.name = decode(info.name)
+        self.target: Target = read_target(info.target)
+        self.block: tuple[int, ...] = tuple(info.block)
+        self.shared_bytes: int = info.shared_bytes
+        self.params = tuple(map(_read_param, each(lib.haul_program_param, handle)))
+
+    @staticmethod
+    def open(saved: bytes) -> Program:
+        """From the bytes of `save`. They hold code, so take them only from where you would take a library."""
+        return Program(fetch("haul_program *", lib.haul_program_open, ffi.from_buffer(saved), len(saved)))
+
+    def _output(self, word: str) -> bytes:
+        data, size = ffi.new("char **"), ffi.new("size_t *")
+        call(lib.haul_program_output, self._handle, constant("OUTPUT_", word), data, size)
+        return bytes(ffi.buffer(data[0], size[0]))
+
+    def text(self, form: Literal["ir", "llvm", "asm", "report"] = "asm") -> str:
+        return self._output(form).decode(errors="replace")
+
+    def binary(self) -> bytes:
+        """What the driver loads: PTX, or an AMD code object."""
+        return self._output("binary")
+
+    def save(self) -> bytes:
+        return self._output("saved")
+
+    @property
+    def notes(self) -> list[Note]:
+        return list(map(_read_note, each(lib.haul_program_note, self._handle)))
+
+    def __reduce__(self) -> tuple[Callable[[bytes], Program], tuple[bytes]]:
+        return Program.open, (self.save(),)
+
+
+class Kernel:
+    """Verified IR that suits any chip. `str` gives it as .haul text."""
+
+    def __init__(self, handle: Pointer) -> None:
+        self._handle = own(self, handle, lib.haul_kernel_destroy)
+        self.name = decode(lib.haul_kernel_name(handle))
+        self.params = tuple(map(_read_param, each(lib.haul_kernel_param, handle)))
+
+    def compile(self, target: str, options: CompileOptions | None = None) -> Program:
+        return Program(fetch("haul_program *", lib.haul_compile, self._handle, encode(target), compile_options(options)))
+
+    def text(self, *, locations: bool = False) -> str:
+        printed = fetch("char *", lib.haul_kernel_print, self._handle, flags("PRINT_", locations=locations))
+        text = decode(printed)
+        lib.haul_text_destroy(printed)
+        return text
+
+    def __str__(self) -> str:
+        return self.text()
+
+    def __reduce__(self) -> tuple[Callable[[str], Kernel], tuple[str]]:
+        return parse, (self.text(locations=True),)
+
+
+def parse(text: str, file: str = "<text>", /, **defines: float | DType) -> Kernel:
+    """The kernel in .haul text. Each keyword replaces the value of the `const` of its name."""
+    source = text.encode(errors="surrogateescape")
+    pairs = [ffi.new("char[]", encode(f"{name}={str(value).lower()}")) for name, value in defines.items()]
+    return Kernel(fetch("haul_kernel *", lib.haul_kernel_parse, source, len(source), encode(file), pairs, len(pairs)))
+
+
+def compile_all(
+    kernels: Sequence[Kernel], target: str, options: CompileOptions | None = None, *, threads: int = 0
+) -> list[Program | Error]:
+    """Compiles on every core. Each kernel gets its program, or the error that `compile` would have raised."""
+    programs, diags = ffi.new("haul_program *[]", len(kernels)), ffi.new("haul_diag *[]", len(kernels))
+    handles = [kernel._handle for kernel in kernels]
+    lib.haul_compile_batch(handles, len(handles), encode(target), compile_options(options), threads, programs, diags)
+    results = [Program(program) if program else error_of(diag) for program, diag in zip(programs, diags, strict=True)]
+    for diag in diags:
+        lib.haul_diag_destroy(diag)
+    return results

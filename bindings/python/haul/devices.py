@@ -1,0 +1,92 @@
+"""Devices, and their streams and events."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from haul._native import NULL, Pointer, call, each, encode, fetch, ffi, lib, own, read
+from haul.arrays import Backend
+from haul.compiling import CompileOptions, Kernel, Program
+from haul.launching import Function
+
+_BACKENDS: dict[int, Backend] = {lib.HAUL_BACKEND_CPU: "cpu", lib.HAUL_BACKEND_CUDA: "cuda", lib.HAUL_BACKEND_HIP: "hip"}
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    id: str
+    name: str
+    target: str
+    backend: Backend
+    multiprocessors: int
+    memory_bytes: int
+    max_shared_bytes: int
+
+
+def _read_info(struct: Pointer) -> DeviceInfo:
+    return read(DeviceInfo, struct, backend=_BACKENDS[struct.backend])
+
+
+def list_devices() -> list[DeviceInfo]:
+    """GPUs first, and the CPU device last."""
+    found = fetch("haul_device_list *", lib.haul_device_list_create)
+    infos = list(map(_read_info, each(lib.haul_device_list_at, found)))
+    lib.haul_device_list_destroy(found)
+    return infos
+
+
+class Device:
+    """ "cuda", "cuda:N", "hip", "hip:N", "cpu" or "cpu:TARGET"; by default the best present."""
+
+    def __init__(self, name: str | None = None) -> None:
+        handle = fetch("haul_device *", lib.haul_device_open, NULL if name is None else encode(name))
+        self._handle = own(self, handle, lib.haul_device_destroy)
+        self.info = _read_info(lib.haul_device_get_info(handle))
+
+    def load(self, code: Kernel | Program, options: CompileOptions | None = None) -> Function:
+        """A kernel is first compiled for this device, with `options`."""
+        return Function(self, code.compile(self.info.target, options) if isinstance(code, Kernel) else code)
+
+    def stream(self, native: int | None = None) -> Stream:
+        """A new stream, or one over a CUstream or hipStream_t of the caller's."""
+        return Stream(self, native)
+
+    def event(self) -> Event:
+        return Event(self)
+
+    def synchronize(self) -> None:
+        call(lib.haul_device_synchronize, self._handle)
+
+    def __repr__(self) -> str:
+        return f"Device({self.info.id!r})"
+
+
+class Stream:
+    def __init__(self, device: Device, native: int | None = None) -> None:
+        if native is None:
+            handle = fetch("haul_stream *", lib.haul_stream_create, device._handle)
+        else:
+            handle = fetch("haul_stream *", lib.haul_stream_wrap, device._handle, ffi.cast("void *", native))
+        self._handle = own(self, handle, lib.haul_stream_destroy, device)
+        self.native = int(ffi.cast("uintptr_t", lib.haul_stream_native(handle)))
+
+    def wait(self, event: Event) -> None:
+        call(lib.haul_stream_wait, self._handle, event._handle)
+
+    def synchronize(self) -> None:
+        call(lib.haul_stream_synchronize, self._handle)
+
+
+class Event:
+    def __init__(self, device: Device) -> None:
+        self._handle = own(self, fetch("haul_event *", lib.haul_event_create, device._handle), lib.haul_event_destroy, device)
+
+    def record(self, stream: Stream | None = None) -> None:
+        call(lib.haul_event_record, self._handle, stream._handle if stream else NULL)
+
+    def synchronize(self) -> None:
+        call(lib.haul_event_synchronize, self._handle)
+
+    def ms_since(self, start: Event) -> float:
+        """Waits for this event. On the CPU device it is host time, which says nothing of a GPU."""
+        return float(fetch("double", lib.haul_event_elapsed_ms, start._handle, self._handle))

@@ -1,0 +1,161 @@
+"""Loaded functions, and launches of them."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from haul._native import Pointer, call, decode, each, encode, fetch, ffi, lib, own, read
+from haul._staging import Staging
+from haul.arrays import Array, as_array, stream_of
+from haul.checks import BankUsage, Checks, Finding, check_options, read_finding
+from haul.compiling import Param, Program
+from haul.dtypes import u64
+from haul.errors import ArgumentError, FindingsError
+
+if TYPE_CHECKING:
+    from haul.devices import Device, Stream
+
+Extents: TypeAlias = int | Sequence[int]
+
+
+def _three(extents: Extents) -> list[int]:
+    given = list(extents) if isinstance(extents, Sequence) else [extents]
+    if not 1 <= len(given) <= 3 or not all(0 <= extent < 2**32 for extent in given):
+        raise ArgumentError(f"{extents} is not one to three counts of blocks")
+    return [*given, 1, 1][:3]
+
+
+def _by_name(params: Sequence[Param], values: Sequence[object], named: Mapping[str, object]) -> dict[str, Any]:
+    names = [param.name for param in params]
+    if len(values) > len(names) or sorted(named) != sorted(names[len(values) :]):
+        raise TypeError(f"the kernel takes ({', '.join(names)}), and got {len(values)} by position and {sorted(named)} by name")
+    return {**dict(zip(names, values, strict=False)), **named}
+
+
+class Launch:
+    """A function with its arguments, which it keeps alive. `run` can be called again, at the cost of one C call.
+
+    It runs on `stream`, or else on the stream of the arrays' own library. If there is no one such stream, or if a host array has
+    to be copied for a GPU, then `run` returns when the kernel is done.
+    """
+
+    def __init__(
+        self,
+        function: Function,
+        arguments: Mapping[str, Any],
+        grid: Extents | None,
+        cluster: Extents | None,
+        stream: Stream | int | None,
+        checks: Checks | None,
+    ) -> None:
+        self._handle = own(
+            self, fetch("haul_launch *", lib.haul_launch_create, function._handle), lib.haul_launch_destroy, function
+        )
+        device, views = function.device, [param for param in function.program.params if param.shape]
+        theirs = {stream_of(arguments[view.name]) for view in views} if device.info.backend != "cpu" else set()
+        chosen = next(iter(theirs - {None}), 0) if stream is None else stream
+        self.stream: Stream = device.stream(chosen) if isinstance(chosen, int) else chosen  # type: ignore[assignment]
+        self._other_streams = [device.stream(native) for native in theirs - {self.stream.native} if native is not None]
+        self._waits = stream is None and (None in theirs or len(theirs) > 1)
+
+        self._arrays = {view.name: self._accept(device, view, arguments[view.name]) for view in views}
+        staged = [view for view in views if self._arrays[view.name].backend == "cpu" != device.info.backend]
+        self._staging = Staging(device._handle, device, [(self._arrays[view.name], view.is_written) for view in staged])
+        for param in function.program.params:
+            if param.shape:
+                array = self._arrays[param.name]
+                self._set_view(param, array, self._staging.address_of(array) if param in staged else array.address)
+            else:
+                self._set_scalar(param, arguments[param.name])
+        if grid is not None:
+            lib.haul_launch_set_grid(self._handle, *_three(grid))
+        if cluster is not None:
+            lib.haul_launch_set_cluster(self._handle, *_three(cluster))
+        if checks is not None:
+            lib.haul_launch_set_checks(self._handle, check_options(checks))
+
+    def _accept(self, device: Device, param: Param, source: object) -> Array:
+        array, info = as_array(source, self.stream.native), device.info
+        is_here = array.backend in (None, info.backend) and (array.ordinal is None or info.id.endswith(f":{array.ordinal}"))
+        if array.backend != "cpu" and (info.backend == "cpu" or not is_here):
+            raise ArgumentError(f"'{param.name}' is on another device than {info.id}")
+        if param.is_written and array.is_read_only:
+            raise ArgumentError(f"the kernel writes '{param.name}', and that array is read-only")
+        return array
+
+    def _set_view(self, param: Param, array: Array, address: int) -> None:
+        layout = len(array.shape), list(array.shape), list(array.strides)
+        lib.haul_launch_set_view(self._handle, encode(param.name), array.dtype.code, ffi.cast("void *", address), *layout)
+
+    def _set_scalar(self, param: Param, value: Any) -> None:  # noqa: ANN401
+        if param.dtype.is_float:
+            lib.haul_launch_set_float(self._handle, encode(param.name), float(value))
+            return
+        number, lowest = operator.index(value), 0 if param.dtype == u64 else -(2**63)
+        if not lowest <= number < lowest + 2**64:
+            raise ArgumentError(f"{number} does not fit '{param.name}', which is {param.dtype}")
+        lib.haul_launch_set_int(self._handle, encode(param.name), number - 2**64 if number >= 2**63 else number)
+
+    def run(self) -> Launch:
+        stream: Pointer = self.stream._handle
+        for other in self._other_streams:
+            other.synchronize()
+        self._staging.upload(stream)
+        try:
+            call(lib.haul_launch_run, self._handle, stream)
+        except FindingsError as error:
+            error.findings = tuple(self.findings)
+            raise
+        self._staging.download(stream)
+        if self._waits:
+            self.stream.synchronize()
+        return self
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Of the last run on the CPU device, as are the next three."""
+        return list(map(read_finding, each(lib.haul_launch_finding, self._handle)))
+
+    @property
+    def bank_usage(self) -> list[BankUsage]:
+        return [read(BankUsage, struct) for struct in each(lib.haul_launch_bank_usage, self._handle)]
+
+    @property
+    def trace(self) -> str:
+        return decode(lib.haul_launch_trace(self._handle))
+
+    @property
+    def output(self) -> str:
+        return decode(lib.haul_launch_output(self._handle))
+
+
+class Function:
+    """A program that is loaded on a device. The three figures are the driver's, and zeros on the CPU device."""
+
+    def __init__(self, device: Device, program: Program) -> None:
+        handle = fetch("haul_function *", lib.haul_function_load, device._handle, program._handle)
+        self._handle = own(self, handle, lib.haul_function_destroy, device)
+        self.device, self.program = device, program
+        info = lib.haul_function_get_info(handle)
+        self.registers: int = info.registers
+        self.local_bytes: int = info.local_bytes
+        self.blocks_per_multiprocessor: int = info.blocks_per_multiprocessor
+
+    def bind(
+        self,
+        /,
+        *values: object,
+        grid: Extents | None = None,
+        cluster: Extents | None = None,
+        stream: Stream | int | None = None,
+        checks: Checks | None = None,
+        **named: object,
+    ) -> Launch:
+        """A launch that has not run yet. Arguments go by position or by name."""
+        return Launch(self, _by_name(self.program.params, values, named), grid, cluster, stream, checks)
+
+    def __call__(self, /, *values: object, **named: Any) -> Launch:  # noqa: ANN401
+        """Binds and runs."""
+        return self.bind(*values, **named).run()

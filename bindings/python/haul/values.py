@@ -1,0 +1,148 @@
+"""The numbers, variables and tokens of a kernel that is being built. Operators mean what include/haul/ops.h says."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NoReturn, TypeAlias
+
+from haul._emitter import Emitter, Node
+from haul._native import Pointer, encode, lib
+from haul.dtypes import DType
+
+
+def apply(name: str, *operands: Operand) -> Value:
+    """A lanewise op. Python numbers take the type of the last operand that is a value."""
+    values = [operand for operand in operands if isinstance(operand, Value)]
+    if not values:
+        raise TypeError(f"{name} needs a value of a kernel; make one from a number with Builder.constant")
+    emit, like = values[-1]._emit, values[-1].dtype
+    return Value(emit, emit(name, *(emit.operand(operand, like) for operand in operands)))
+
+
+def _operator(name: str) -> Callable[[Value, Operand], Value]:
+    return lambda self, other: apply(name, self, other)
+
+
+def _reflected(name: str) -> Callable[[Value, Operand], Value]:
+    return lambda self, other: apply(name, other, self)
+
+
+def _divide(x: Operand, y: Operand, *, wants_float: bool) -> Value:
+    quotient = apply("div", x, y)
+    if quotient.dtype.is_float != wants_float:
+        raise TypeError("divide floats with /, and integers with //")
+    return quotient
+
+
+class Value(Node):
+    """A scalar, a vector or a token. `//` and `%` round toward zero, as in C."""
+
+    __array_ufunc__ = None  # so that a NumPy scalar on the left leaves the operator to this class
+
+    @property
+    def dtype(self) -> DType:
+        return DType(lib.haul_value_type(self._handle))
+
+    def to(self, dtype: DType) -> Value:
+        return Value(self._emit, self._emit("convert", dtype.code, self._handle))
+
+    def bitcast(self, dtype: DType) -> Value:
+        return Value(self._emit, self._emit("bitcast", dtype.code, self._handle))
+
+    def splat(self, lanes: int) -> Value:
+        return Value(self._emit, self._emit("splat", self._handle, lanes))
+
+    def insert(self, lane: int, value: Operand) -> Value:
+        return Value(self._emit, self._emit("insert", self._handle, lane, self._emit.operand(value, self.dtype)))
+
+    def assume_multiple(self, factor: int) -> Value:
+        return Value(self._emit, self._emit("assume_multiple", self._handle, factor))
+
+    def named(self, name: str) -> Value:
+        """Names it in diagnostics and printed IR."""
+        return Value(self._emit, self._emit("name", self._handle, encode(name)))
+
+    def __len__(self) -> int:
+        return self.dtype.lanes
+
+    def __getitem__(self, lane: int) -> Value:
+        return Value(self._emit, self._emit("extract", self._handle, range(len(self))[lane]))
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("this value is known only when the kernel runs; use `with b.if_(...)`, haul.select, & and |")
+
+    def __repr__(self) -> str:
+        return f"<haul {self.dtype}>" if self._emit.handle else "<haul value of a finished builder>"
+
+    def __truediv__(self, other: Operand) -> Value:
+        return _divide(self, other, wants_float=True)
+
+    def __rtruediv__(self, other: Operand) -> Value:
+        return _divide(other, self, wants_float=True)
+
+    def __floordiv__(self, other: Operand) -> Value:
+        return _divide(self, other, wants_float=False)
+
+    def __rfloordiv__(self, other: Operand) -> Value:
+        return _divide(other, self, wants_float=False)
+
+    def __neg__(self) -> Value:
+        return apply("neg", self)
+
+    def __abs__(self) -> Value:
+        return apply("abs", self)
+
+    def __invert__(self) -> Value:
+        return apply("not", self)
+
+    __add__, __radd__ = _operator("add"), _reflected("add")
+    __sub__, __rsub__ = _operator("sub"), _reflected("sub")
+    __mul__, __rmul__ = _operator("mul"), _reflected("mul")
+    __mod__, __rmod__ = _operator("rem"), _reflected("rem")
+    __and__, __rand__ = _operator("and"), _reflected("and")
+    __or__, __ror__ = _operator("or"), _reflected("or")
+    __xor__, __rxor__ = _operator("xor"), _reflected("xor")
+    __lshift__, __rlshift__ = _operator("shl"), _reflected("shl")
+    __rshift__, __rrshift__ = _operator("shr"), _reflected("shr")
+    __lt__, __le__, __gt__, __ge__ = _operator("lt"), _operator("le"), _operator("gt"), _operator("ge")
+    __eq__, __ne__ = _operator("eq"), _operator("ne")  # type: ignore[assignment]
+    __hash__ = Node.__hash__
+
+
+Operand: TypeAlias = Value | int | float
+
+
+def _in_place(operator: Callable[[Value, Operand], Value]) -> Callable[[Var, Operand], Var]:
+    def update(self: Var, other: Operand) -> Var:
+        self.set(operator(self, other))
+        return self
+
+    return update
+
+
+class Var(Value):
+    """What changes across branches and trips. Each use reads it afresh; `set` and operators such as `+=` write it."""
+
+    def __init__(self, emit: Emitter, name: str, initial: Pointer) -> None:
+        super().__init__(emit, emit("var_create", encode(name), initial))
+        self._dtype = DType(lib.haul_value_type(initial))
+
+    @property
+    def _handle(self) -> Pointer:
+        return self._emit("get", self._pointer)
+
+    @property
+    def dtype(self) -> DType:
+        return self._dtype
+
+    def get(self) -> Value:
+        """What it holds now."""
+        return Value(self._emit, self._handle)
+
+    def set(self, value: Operand) -> None:
+        self._emit("set", self._pointer, self._emit.operand(value, self._dtype))
+
+    __iadd__, __isub__, __imul__ = _in_place(Value.__add__), _in_place(Value.__sub__), _in_place(Value.__mul__)
+    __itruediv__, __ifloordiv__, __imod__ = _in_place(Value.__truediv__), _in_place(Value.__floordiv__), _in_place(Value.__mod__)
+    __iand__, __ior__, __ixor__ = _in_place(Value.__and__), _in_place(_operator("or")), _in_place(Value.__xor__)
+    __ilshift__, __irshift__ = _in_place(Value.__lshift__), _in_place(Value.__rshift__)

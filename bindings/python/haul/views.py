@@ -1,0 +1,139 @@
+"""Memory inside a kernel: views, the places in them, and accumulators."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Literal, TypeAlias
+
+from haul._emitter import Node
+from haul._native import Pointer, constant, lib
+from haul.dtypes import DType
+from haul.errors import ArgumentError
+from haul.values import Operand, Value
+
+Index: TypeAlias = Value | int
+Order: TypeAlias = Literal["relaxed", "acquire", "release", "acq_rel", "seq_cst"]
+Scope: TypeAlias = Literal["device", "block", "cluster", "system"]
+AtomicOp: TypeAlias = Literal["add", "min", "max", "and", "or", "xor", "exchange"]
+
+
+def ordering(order: Order, scope: Scope) -> tuple[int, int]:
+    return constant("", order), constant("SCOPE_", scope)
+
+
+class Memory(Node):
+    @property
+    def dtype(self) -> DType:
+        """Of the elements."""
+        return DType(lib.haul_value_element(self._handle))
+
+
+class Place(Memory):
+    """One position in a view, from `view.at[i, j]`."""
+
+    def _element(self, value: Operand) -> Pointer:
+        return self._emit.operand(value, self.dtype)
+
+    def load(self, lanes: int = 1) -> Value:
+        emit = self._emit
+        return Value(emit, emit("load", self._handle) if lanes == 1 else emit("load_vector", self._handle, lanes))
+
+    def store(self, value: Operand) -> None:
+        self._emit("store", self._handle, self._element(value))
+
+    @property
+    def address(self) -> Value:
+        return Value(self._emit, self._emit("address", self._handle))
+
+    def atomic(self, op: AtomicOp, value: Operand, order: Order = "relaxed", scope: Scope = "device") -> Value:
+        emit = self._emit
+        return Value(emit, emit("atomic", constant("ATOMIC_", op), self._handle, self._element(value), *ordering(order, scope)))
+
+    def atomic_cas(self, expected: Operand, desired: Operand, order: Order = "relaxed", scope: Scope = "device") -> Value:
+        emit = self._emit
+        return Value(
+            emit, emit("atomic_cas", self._handle, self._element(expected), self._element(desired), *ordering(order, scope))
+        )
+
+    def atomic_load(self, order: Order = "relaxed", scope: Scope = "device") -> Value:
+        return Value(self._emit, self._emit("atomic_load", self._handle, *ordering(order, scope)))
+
+    def atomic_store(self, value: Operand, order: Order = "relaxed", scope: Scope = "device") -> None:
+        self._emit("atomic_store", self._handle, self._element(value), *ordering(order, scope))
+
+
+class Places:
+    def __init__(self, view: View) -> None:
+        self._view = view
+
+    def __getitem__(self, indices: Index | tuple[Index, ...]) -> Place:
+        emit = self._view._emit
+        handles = emit.operands(indices if isinstance(indices, tuple) else (indices,))
+        return Place(emit, emit("at", self._view._handle, handles, len(handles)))
+
+
+class View(Memory):
+    """`view[i, j]` loads or stores an element, and `view.at[i, j]` is its place. No index counts from the end."""
+
+    __iter__ = None  # Python would otherwise index it for ever
+
+    def _derive(self, name: str, *arguments: object) -> View:
+        return View(self._emit, self._emit(name, self._handle, *arguments))
+
+    @property
+    def rank(self) -> int:
+        return int(lib.haul_value_rank(self._handle))
+
+    @property
+    def shape(self) -> tuple[Value, ...]:
+        return tuple(Value(self._emit, self._emit("dim", self._handle, dim)) for dim in range(self.rank))
+
+    @property
+    def strides(self) -> tuple[Value, ...]:
+        """In elements."""
+        return tuple(Value(self._emit, self._emit("stride", self._handle, dim)) for dim in range(self.rank))
+
+    @property
+    def at(self) -> Places:
+        return Places(self)
+
+    def __getitem__(self, indices: Index | tuple[Index, ...]) -> Value:
+        return self.at[indices].load()
+
+    def __setitem__(self, indices: Index | tuple[Index, ...], value: Operand) -> None:
+        self.at[indices].store(value)
+
+    def row(self, index: Index) -> View:
+        return self._derive("row", self._emit.operand(index))
+
+    def fix(self, dim: int, index: Index) -> View:
+        return self._derive("fix", dim, self._emit.operand(index))
+
+    def slice(self, dim: int, start: Index, length: Index) -> View:
+        return self._derive("slice", dim, *self._emit.operands((start, length)))
+
+    def transpose(self, dim: int = 0, other: int = 1) -> View:
+        return self._derive("transpose", dim, other)
+
+    @property
+    def T(self) -> View:
+        if self.rank != 2:
+            raise ArgumentError(f"T needs a view of rank 2, not {self.rank}; use transpose")
+        return self.transpose()
+
+    def reinterpret(self, dtype: DType) -> View:
+        return self._derive("reinterpret", dtype.code)
+
+    def reshape(self, *shape: Index) -> View:
+        return self._derive("reshape", len(shape), self._emit.operands(shape))
+
+
+class Accumulator(View):
+    """A matrix, or a vector with an element for each row, that is spread over the block's registers."""
+
+    def elements(self) -> Iterator[tuple[Value, ...]]:
+        """Loops over this thread's elements, as `for i, j in sums.elements()`, or `for (i,) in vector.elements()`."""
+        emit = self._emit
+        counter = emit("for", b"element", emit.operand(0), emit("element_count", self._handle), emit.operand(1))
+        yield tuple(Value(emit, emit("element_index", self._handle, counter, dim)) for dim in range(self.rank))
+        emit("end")

@@ -1,0 +1,39 @@
+import functools
+import os
+
+import pytest
+
+import haul
+
+
+@functools.cache
+def gpus():
+    return [info.id for info in haul.list_devices() if info.backend != "cpu"]
+
+
+def device_ids():
+    """As in the C tests, HAUL_TEST_DEVICES=gpu leaves the CPU device out."""
+    return gpus() + ([] if os.environ.get("HAUL_TEST_DEVICES") == "gpu" else ["cpu:sm_80", "cpu:sm_90", "cpu:gfx942"])
+
+
+@pytest.fixture(params=device_ids())
+def device(request):
+    return haul.Device(request.param)
+
+
+@pytest.fixture
+def gpu():
+    if not gpus():
+        pytest.skip("needs a GPU")
+    return haul.Device(gpus()[0])
+
+
+@pytest.fixture
+def cpu():
+    return haul.Device("cpu:sm_80")
+
+
+@pytest.fixture(autouse=True)
+def own_folders(tmp_path, monkeypatch):
+    monkeypatch.setenv("HAUL_TUNE_DIR", str(tmp_path / "records"))
+    monkeypatch.setenv("HAUL_CACHE_DIR", str(tmp_path / "cache"))

@@ -1,0 +1,151 @@
+"""Other libraries' arrays as arguments."""
+
+import gc
+import threading
+
+import ml_dtypes
+import numpy as np
+import pytest
+from samples import scale
+
+import haul
+from haul._native import NULL, call, fetch, ffi, lib
+
+
+def numbers(dtype=np.float32):
+    return np.arange(6 * 40).reshape(6, 40).astype(dtype)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "ours"), [("f2", haul.f16), ("i8", haul.i64), ("u1", haul.u8), (ml_dtypes.bfloat16, haul.bf16)]
+)
+def test_numpy_types(device, dtype, ours):
+    x, y = numbers(dtype) // 2, np.zeros((6, 40), dtype)
+    device.load(haul.build(scale, ours))(x.astype(dtype), y=y, alpha=2)
+    assert (y == 2 * x).all()
+
+
+def test_strided_views_of_one_array(device):
+    both = numbers()
+    x, expected = both[::-1, ::2], numbers()
+    expected[:, 1::2] = 3 * x
+    device.load(haul.build(scale))(x, both[:, 1::2], 3)
+    assert (both == expected).all()
+
+
+def test_empty_arrays_launch_nothing(device):
+    assert device.load(haul.build(scale))(numbers()[:0], numbers()[:0], 1).findings == []
+
+
+class OnlyDLPack:
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+class OldDLPack(OnlyDLPack):
+    def __init__(self, array):
+        super().__init__(array)
+        self.__dlpack__ = lambda stream=None: array.__dlpack__()
+
+
+@pytest.mark.parametrize("wrapper", [OnlyDLPack, OldDLPack])
+def test_dlpack_keeps_its_array_alive_and_copies_nothing(cpu, wrapper):
+    y = np.zeros((40, 6), np.float32)
+    launch = cpu.load(haul.build(scale)).bind(wrapper(numbers().T), wrapper(y), 2)
+    gc.collect()
+    launch.run()
+    assert (y == 2 * numbers().T).all()
+
+
+def test_bad_arguments_are_explained(cpu):
+    function, x, frozen = cpu.load(haul.build(scale)), numbers(), numbers()
+    frozen.flags.writeable = False
+    for arguments, error, words in [
+        ((x, frozen, 1), haul.ArgumentError, "read-only"),
+        ((x, OnlyDLPack(frozen), 1), haul.ArgumentError, "read-only"),
+        ((x, x, 1), haul.ArgumentError, "overlap"),
+        ((x.astype("f8"), numbers(), 1), haul.ArgumentError, "f64"),
+        ((x.astype(">f4"), numbers(), 1), haul.ArgumentError, "no type for"),
+        ((x.astype("c8"), numbers(), 1), haul.ArgumentError, "no type for"),
+        ((x.tolist(), numbers(), 1), TypeError, "not an array"),
+        ((x, numbers()), TypeError, r"takes \(x, y, alpha\)"),
+    ]:
+        with pytest.raises(error, match=words):
+            function(*arguments)
+
+
+class OnDevice:
+    """The least that a GPU library's array can be."""
+
+    def __init__(self, device, host, stream):
+        self.device, self.host = device, host
+        self.pointer = fetch("void *", lib.haul_memory_allocate, device._handle, host.nbytes)
+        call(lib.haul_memory_upload, device._handle, self.pointer, ffi.from_buffer(host), host.nbytes, NULL)
+        data = (int(ffi.cast("uintptr_t", self.pointer)), False)
+        self.__cuda_array_interface__ = {"shape": host.shape, "typestr": "<f4", "data": data, "version": 3, "stream": stream}
+
+    def download(self):
+        call(lib.haul_memory_download, self.device._handle, ffi.from_buffer(self.host), self.pointer, self.host.nbytes, NULL)
+        return self.host
+
+
+def test_the_cuda_array_interface_brings_its_stream(gpu, cpu):
+    stream, start, end = gpu.stream(), gpu.event(), gpu.event()
+    x, y = OnDevice(gpu, numbers(), stream.native), OnDevice(gpu, numbers(), stream.native)
+    start.record(stream)
+    assert gpu.load(haul.build(scale))(x, y, 2).stream.native == stream.native != 0
+    end.record(stream)
+    assert end.ms_since(start) >= 0 and (y.download() == 2 * numbers()).all()
+    with pytest.raises(haul.ArgumentError, match="on another device"):
+        cpu.load(haul.build(scale))(x, y, 2)
+
+
+def test_torch(device):
+    torch = pytest.importorskip("torch")
+    where = "cuda" if device.info.backend != "cpu" and torch.cuda.is_available() else "cpu"
+    x = torch.ones(40, 6, dtype=torch.bfloat16, device=where, requires_grad=True).T
+    y = torch.zeros(6, 40, dtype=torch.bfloat16, device=where)
+    device.load(haul.build(scale, haul.bf16))(x, y, 3)
+    assert (y == 3).all()
+
+
+def test_torchs_current_stream(gpu):
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("PyTorch has no GPU")
+    with torch.cuda.stream(torch.cuda.Stream()):
+        x, y = torch.ones(6, 40, device="cuda"), torch.zeros(6, 40, device="cuda")
+        assert gpu.load(haul.build(scale))(x, y, 3).stream.native == torch.cuda.current_stream().cuda_stream
+        assert (y == 3).all()
+
+
+def test_cupy(gpu):
+    cupy = pytest.importorskip("cupy")
+    with cupy.cuda.Stream() as stream:
+        x, y = cupy.asarray(numbers()), cupy.zeros((6, 40), "f4")
+        assert gpu.load(haul.build(scale))(x, y, 3).stream.native == stream.ptr
+        assert (y == 3 * x).all()
+
+
+def test_jax_arrays_are_inputs(device):
+    jax = pytest.importorskip("jax")
+    where = jax.devices("cpu" if device.info.backend == "cpu" else None)[0]
+    y = np.zeros((6, 40), np.float32)
+    device.load(haul.build(scale))(jax.device_put(numbers(), where), y, 3)
+    assert (y == 3 * numbers()).all()
+
+
+def test_python_runs_while_another_thread_compiles():
+    """The compile is one C call, so without a release of the GIL no count could fall between its two ends."""
+    kernel = haul.parse("haul 1; kernel k(y: read_write f32[?]) { static for i in 0..300 { y[i] = sin(y[i]) } }")
+    count, seen, program = 0, [], ffi.new("haul_program **")
+
+    def compile_between_counts():
+        seen.extend((count, lib.haul_compile(kernel._handle, b"sm_80", NULL, program, NULL), count))
+
+    thread = threading.Thread(target=compile_between_counts)
+    thread.start()
+    while thread.is_alive():
+        count += 1
+    lib.haul_program_destroy(program[0])
+    assert seen[1] == 0 and seen[2] > seen[0]

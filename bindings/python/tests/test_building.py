@@ -1,0 +1,143 @@
+"""Operators, control flow and errors."""
+
+import pickle
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from samples import line, scale
+
+import haul
+
+
+def computed(device, body, x, dtype):
+    """y[i] = body(b, x[i])"""
+
+    def each(b):
+        kind = {"f": haul.f32, "i": haul.i32}[x.dtype.kind]
+        source, y = b.view("x", kind, 1), b.view("y", dtype, 1, "write")
+        b.block(len(x))
+        y[b.thread_id()] = body(b, source[b.thread_id()])
+
+    y = np.zeros(len(x), f"{str(dtype)[0]}{dtype.size}")
+    device.load(haul.build(each))(x, y, grid=1)
+    return y
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda x: (7 - x) * 3 + x // 4 - 100 // x + x % 5 + 50 % x,
+        lambda x: (x << 3) ^ (200 >> (x & 3)) | (1 << (x % 7)) & ~x,
+        lambda x: abs(-x) + (x >> 1) + np.int32(2) * x,
+    ],
+)
+def test_integer_operators(device, formula):
+    x = np.arange(1, 33, dtype=np.int32)
+    assert computed(device, lambda b, x: formula(x), x, haul.i32).tolist() == formula(x).tolist()
+
+
+def test_numbers_take_the_type_of_what_they_meet(cpu):
+    x = np.arange(1, 33, dtype=np.float32)
+    assert (computed(cpu, lambda b, x: 0.1 / x.to(haul.f64) + 2, x, haul.f64) == 0.1 / x.astype("f8") + 2).all()
+    assert (computed(cpu, lambda b, x: x.to(haul.u64) | 2**63, x, haul.u64) == x.astype("u8") | 2**63).all()
+    assert (computed(cpu, lambda b, x: haul.select((x > 3) & (x != 9), 0.5, x), x, haul.f32)[2:5] == [3, 0.5, 0.5]).all()
+
+
+def test_functions_and_vectors(cpu):
+    def body(b, x):
+        low, high = haul.sqrt(haul.pack(x, 4)).insert(1, 5)
+        return haul.fma(low, high, haul.maximum(haul.log2(x), 1)) + b.warp_reduce(x, "max") + b.shuffle(x, 1, "xor")
+
+    x = np.arange(1, 33, dtype=np.float32)
+    np.testing.assert_allclose(
+        computed(cpu, body, x, haul.f32), 5 * np.sqrt(x) + np.maximum(np.log2(x), 1) + 32 + x[np.arange(32) ^ 1], 1e-6
+    )
+
+
+def test_control_flow(device):
+    def collatz(b, start):
+        n, steps = b.var(start), b.var(0)
+        with b.loop():
+            b.while_(n != 1)
+            with b.if_(n % 2 == 0):
+                with b.if_(n == 64):
+                    steps += 1000
+                n //= 2
+            with b.else_():
+                n.set(3 * n + 1)
+            steps += 1
+        for i in b.range(10, 0, -1):
+            with b.if_(i == 9):
+                b.continue_()
+            with b.if_(i == 7):
+                b.break_()
+            steps += i
+        return steps
+
+    assert computed(device, collatz, np.array([1, 6, 27, 64], np.int32), haul.i32).tolist() == [18, 26, 129, 1024]
+
+
+def test_an_error_is_raised_at_its_line():
+    b = haul.Builder("wrong")
+    x = b.view("x", haul.f32, 1)
+    with pytest.raises(haul.KernelError) as caught:
+        x[0], at = 1.0, line()
+        raise AssertionError(at)
+    assert (caught.value.file, caught.value.line) == (__file__, line() - 2)
+    assert str(caught.value).startswith(f"{__file__}:{caught.value.line}: store")
+
+
+@pytest.mark.parametrize(
+    ("misuse", "error", "words"),
+    [
+        (lambda b: bool(b.thread_id() < 1), TypeError, "known only when the kernel runs"),
+        (lambda b: b.thread_id() / 2, TypeError, "integers with //"),
+        (lambda b: b.thread_id() + "1", TypeError, "cannot use a str"),
+        (lambda b: b.thread_id() + 2**64, haul.ArgumentError, "is not a value of u64"),
+        (lambda b: b.thread_id() + haul.Builder("other").thread_id(), haul.ArgumentError, "another builder"),
+        (lambda b: b.else_().__enter__(), haul.ArgumentError, "straight after"),
+        (lambda b: b.shuffle(b.thread_id(), 1, "sideways"), haul.ArgumentError, "'sideways' is not one of the choices"),
+        (lambda b: list(b.view("x", haul.f32, 1)), TypeError, "not iterable"),
+        (lambda b: (next(b.range(4)), b.finish()), haul.KernelError, "end"),
+        (lambda b: [b.thread_id(), b.finish()][0] + 1, haul.ArgumentError, "has been finished"),
+    ],
+)
+def test_misuse_is_explained(misuse, error, words):
+    with pytest.raises(error, match=words):
+        misuse(haul.Builder("misused"))
+
+
+def test_a_chips_limit_is_its_own_kind_of_error():
+    with pytest.raises(haul.DoesNotFitError, match=r"samples\.py"):
+        haul.build(scale, threads=1024, stages=16, dtype=haul.f64).compile("gfx942")
+
+
+def test_kernels_and_programs_pickle(cpu):
+    kernel = pickle.loads(pickle.dumps(haul.build(scale, stages=3)))
+    assert str(kernel) == str(haul.build(scale, stages=3))
+    program = pickle.loads(pickle.dumps(kernel.compile("sm_80")))
+    assert {(note.kind, Path(note.file).name) for note in program.notes} >= {("copy", "samples.py"), ("wait", "samples.py")}
+    x, y = np.ones((2, 50), np.float32), np.zeros((2, 50), np.float32)
+    cpu.load(program)(x, y, 2)
+    assert (y == 2).all()
+
+
+def test_text_batches_and_the_cache():
+    text = "haul 1; const n = 1; kernel k(y: write f32[?]) { shared s: f32[n]; s[0] = 1.0; y[0] = s[0] }"
+    options = haul.CompileOptions(cache=haul.Cache())
+    small, large = haul.compile_all([haul.parse(text), haul.parse(text, "k.haul", n=10**6)], "gfx942", options)
+    assert "s_endpgm" in small.text() and small.target == haul.find_target("gfx942") and "lds_dma" in small.target.engines
+    assert isinstance(large, haul.DoesNotFitError) and large.file == "k.haul"
+    assert haul.parse(text).compile("gfx942", options).binary() == small.binary()
+    assert options.cache.count("memory_hits") == 1
+
+
+def test_every_builder_function_of_the_headers_is_bound():
+    root = Path(__file__).resolve().parents[3]
+    declared = set(re.findall(r"#define haul_(\w+)\(b", (root / "include/haul/locations.h").read_text()))
+    source = "".join(path.read_text() for path in Path(haul.__file__).parent.glob("*.py") if path.name != "_declarations.py")
+    shorthands = {"i32", "i64", "f32", "at1", "at2", "at3", "shared_1d", "shared_2d"}
+    assert len(declared) > 150
+    assert {name for name in declared - shorthands if f'"{name}"' not in source} == set()
