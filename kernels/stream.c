@@ -23,7 +23,7 @@ static haul_value *fetch(haul_builder *b, const span *s, haul_value *piece, haul
 static void move_pieces(haul_builder *b, const span *s, int32_t stages) {
     haul_value *ring = haul_shared_2d(b, "ring", s->dtype, stages, s->tile);
     haul_value *mine = haul_mul(b, haul_thread_id(b, 0), haul_i32(b, s->lanes));
-    haul_var *copies[MAX_STAGES]; /* the tokens, oldest first */
+    haul_var *copies[MAX_STAGES] = {0}; /* the tokens, oldest first */
     for (int i = 0; i < stages; i++) {
         haul_value *piece = haul_at2(b, ring, haul_i32(b, i), mine);
         copies[i] = haul_var_create(b, "copy", fetch(b, s, piece, haul_add(b, mine, haul_i32(b, i * s->tile))));

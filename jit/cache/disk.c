@@ -86,15 +86,15 @@ static bool is_named(const char *name, const char *suffix) {
 }
 
 /* Appends a `listed` for each of the cache's files, but removes those that were abandoned. Returns their bytes. */
-static uint64_t list_files(DIR *folder, hl_text *list) {
+static uint64_t list_files(DIR *folder, int descriptor, hl_text *list) {
     uint64_t total = 0;
     time_t now = time(NULL);
     for (const struct dirent *item; (item = readdir(folder));) {
         struct stat status;
         bool is_temporary = is_named(item->d_name, temporary_suffix);
         if (!is_temporary && !is_named(item->d_name, entry_suffix)) continue;
-        if (fstatat(dirfd(folder), item->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0) continue;
-        if (is_temporary && now - status.st_mtime > ABANDONED_SECONDS && unlinkat(dirfd(folder), item->d_name, 0) == 0) continue;
+        if (fstatat(descriptor, item->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0) continue;
+        if (is_temporary && now - status.st_mtime > ABANDONED_SECONDS && unlinkat(descriptor, item->d_name, 0) == 0) continue;
         listed file = {.size = (uint64_t)status.st_size, .used = status.st_mtim};
         memcpy(file.name, item->d_name, strlen(item->d_name));
         hl_text_append(list, &file, sizeof file);
@@ -105,16 +105,18 @@ static uint64_t list_files(DIR *folder, hl_text *list) {
 
 /* Makes room for `incoming` bytes, and returns how many more may follow them before the next time. */
 static uint64_t trim(const hl_disk_tier *tier, uint64_t incoming) {
-    DIR *folder = opendir(tier->folder.data);
-    if (!folder) return 0;
+    int descriptor = open(tier->folder.data, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (descriptor < 0) return 0;
+    DIR *folder = fdopendir(descriptor);
+    if (!folder) return close(descriptor), 0;
     hl_text list = {0};
-    uint64_t total = list_files(folder, &list) + incoming, slack = tier->limit / SLACK_PARTS;
+    uint64_t total = list_files(folder, descriptor, &list) + incoming, slack = tier->limit / SLACK_PARTS;
     if (total > tier->limit && list.data) {
         listed *files = (listed *)list.data;
         size_t count = list.length / sizeof *files;
         qsort(files, count, sizeof *files, by_last_use);
         for (size_t i = 0; i < count && total > tier->limit - slack; i++)
-            if (unlinkat(dirfd(folder), files[i].name, 0) == 0 || errno == ENOENT) total -= files[i].size;
+            if (unlinkat(descriptor, files[i].name, 0) == 0 || errno == ENOENT) total -= files[i].size;
     }
     hl_text_release(&list);
     closedir(folder);

@@ -5,7 +5,6 @@
 #include "cpu/findings.h"
 #include "text/literal.h"
 
-
 #include <stdlib.h>
 #include <string.h>
 

@@ -8,7 +8,7 @@ const char *hl_mangled(hl_lowering *l, haul_type type) {
 
 /* An intrinsic that is overloaded on the op's type, over the op's operands and perhaps a false flag. */
 static LLVMValueRef overloaded(hl_lowering *l, const char *name, bool with_flag) {
-    LLVMValueRef args[4];
+    LLVMValueRef args[4] = {0};
     uint32_t count = 0;
     for (; count < l->op->argc; count++) args[count] = hl_real_arg(l, count);
     if (with_flag) args[count++] = LLVMConstNull(l->i1);
@@ -44,6 +44,7 @@ static LLVMValueRef lower_comparison(hl_lowering *l, const hl_op *op) {
     static const struct {
         LLVMRealPredicate real;
         LLVMIntPredicate with_sign, without_sign;
+        /* NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): only these rows are read */
     } predicates[] = {
         [HL_EQ] = {LLVMRealOEQ, LLVMIntEQ, LLVMIntEQ},   [HL_NE] = {LLVMRealUNE, LLVMIntNE, LLVMIntNE},
         [HL_LT] = {LLVMRealOLT, LLVMIntSLT, LLVMIntULT}, [HL_LE] = {LLVMRealOLE, LLVMIntSLE, LLVMIntULE},

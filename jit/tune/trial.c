@@ -12,7 +12,7 @@
 enum { GPU_TIMEOUT_MS = 30000, CPU_TIMEOUT_MS = 600000, LEAST_TIMEOUT_MS = 3000, PATIENCE = 10 };
 
 static void start_trial(haul_trial *trial, haul_tuner *tuner, const int64_t *values) {
-    *trial = (haul_trial){.info = {"", trial->values, ""}, .tuner = tuner};
+    *trial = (haul_trial){.info = {.label = "", .values = trial->values, .reason = ""}, .tuner = tuner};
     for (uint32_t i = 0; i < tuner->space.count; i++) trial->values[i] = values[i];
 }
 

@@ -100,6 +100,7 @@ static hl_fact derive(hl_facts *f, const hl_op *op) {
     }
     fact = op->code == HL_DIM || op->code == HL_STRIDE ? extent_or_stride(op) : hl_range_rule(op, operands);
     fact.spread =
+        /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): a for has three operands */
         (uint8_t)(op->code == HL_FOR ? hl_max(operands[0].spread, operands[2].spread) : spread_of(f, op, (hl_spread)spread));
     return fact;
 }

@@ -14,7 +14,7 @@ struct hl_arena_block {
 };
 
 static void close_block(const hl_arena *arena) {
-    if (arena->blocks) arena->blocks->used = (size_t)(arena->next - (char *)arena->blocks->data);
+    if (arena->blocks && arena->next) arena->blocks->used = (size_t)(arena->next - (char *)arena->blocks->data);
 }
 
 /* The first spare block that is large enough, zeroed again; or NULL. */

@@ -29,6 +29,7 @@ static hl_flow flow_of(const hl_inferrer *in, const hl_op *op, hl_queue counter)
         return (hl_flow){.role = HL_ROLE_FIXED_WAIT, .count = (int32_t)hl_min(op->attr[0], HL_MAX_WAIT_COUNT)};
     if (own == counter) return (hl_flow){.role = HL_ROLE_WAIT};
     /* A store that is written has also been read. */
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the stores are followed before their reads */
     if (own == HL_QUEUE_STORES) return (hl_flow){.role = HL_ROLE_FIXED_WAIT, .count = in->flows[own][op->id].count};
     if (op->code == HL_BARRIER) return (hl_flow){.role = HL_ROLE_WATCH};
     if (counter == HL_QUEUE_COPIES && !hl_queue_of(op)) return (hl_flow){.role = hl_role_of_access(in->unit->target, op)};

@@ -1,4 +1,5 @@
 /* What a cache's key tells apart, and what it does not. */
+#define HAUL_NO_LOCATIONS
 #include "cache/key.h"
 #include "cache/samples.h"
 #include "support/kernel_text.h"
@@ -21,10 +22,10 @@ static hl_key_name plain_key(haul_kernel *kernel) { return key_of(kernel, "sm_80
 
 static haul_kernel *sized(int64_t extent, const char *file, uint32_t line, const char *name) {
     haul_builder *b = haul_builder_locate(haul_builder_create("sized"), file, line);
-    haul_value *y = (haul_param_view)(b, "y", HAUL_I32, 1, HAUL_WRITE);
-    (haul_assume_dim)(b, y, 0, extent);
-    haul_value *me = (haul_name)(b, (haul_thread_id)(b, 0), name);
-    (haul_store)(b, (haul_at1)(b, y, me), me);
+    haul_value *y = haul_param_view(b, "y", HAUL_I32, 1, HAUL_WRITE);
+    haul_assume_dim(b, y, 0, extent);
+    haul_value *me = haul_name(b, haul_thread_id(b, 0), name);
+    haul_store(b, haul_at1(b, y, me), me);
     return finish_kernel(b);
 }
 
@@ -53,9 +54,9 @@ END_TEST
 
 static haul_kernel *in_order(bool backwards) {
     haul_builder *b = haul_builder_locate(haul_builder_create("order"), "a.c", 1);
-    haul_value *y = (haul_param_view)(b, "y", HAUL_I32, 1, HAUL_WRITE), *parts[2];
-    for (uint32_t i = 0; i < 2; i++) parts[i ^ backwards] = (haul_thread_id)(b, i ^ backwards);
-    (haul_store)(b, (haul_at1)(b, y, parts[0]), parts[1]);
+    haul_value *y = haul_param_view(b, "y", HAUL_I32, 1, HAUL_WRITE), *parts[2];
+    for (uint32_t i = 0; i < 2; i++) parts[i ^ backwards] = haul_thread_id(b, i ^ backwards);
+    haul_store(b, haul_at1(b, y, parts[0]), parts[1]);
     return finish_kernel(b);
 }
 

@@ -9,7 +9,9 @@ static matrix new_matrix(haul_type type, int64_t rows, int64_t columns) {
 }
 
 double entry(const matrix *m, int64_t row, int64_t column) { return ref_get(m->type, m->data, row * m->columns + column); }
-void set_entry(matrix *m, int64_t row, int64_t column, double value) { ref_put(m->type, m->data, row * m->columns + column, value); }
+void set_entry(matrix *m, int64_t row, int64_t column, double value) {
+    ref_put(m->type, m->data, row * m->columns + column, value);
+}
 
 matrix random_matrix(haul_type type, int64_t rows, int64_t columns, int limit, uint64_t seed) {
     matrix m = new_matrix(type, rows, columns);
@@ -27,7 +29,8 @@ matrix product_of(const matrix *left, const matrix *right) {
     matrix result = new_matrix(HAUL_F32, left->rows, right->columns);
     for (int64_t i = 0; i < result.rows * result.columns; i++) {
         double sum = 0;
-        for (int64_t k = 0; k < left->columns; k++) sum += entry(left, i / result.columns, k) * entry(right, k, i % result.columns);
+        for (int64_t k = 0; k < left->columns; k++)
+            sum += entry(left, i / result.columns, k) * entry(right, k, i % result.columns);
         set_entry(&result, 0, i, sum);
     }
     return result;
@@ -52,7 +55,8 @@ haul_value *loaded_tile(haul_builder *b, const char *name, const matrix *m, int 
 
 haul_value *at_element(haul_builder *b, haul_value *view, haul_value *looped, haul_value *counter) {
     haul_value *row = haul_element_index(b, looped, counter, 0);
-    return haul_value_rank(view) == 1 ? haul_at1(b, view, row) : haul_at2(b, view, row, haul_element_index(b, looped, counter, 1));
+    return haul_value_rank(view) == 1 ? haul_at1(b, view, row)
+                                      : haul_at2(b, view, row, haul_element_index(b, looped, counter, 1));
 }
 
 void store_elements(haul_builder *b, haul_value *accumulator, const matrix *expected) {
@@ -89,7 +93,7 @@ void assert_result(int device, haul_builder *b, const matrix *left, const matrix
     set_matrix(&run, "left", left);
     set_matrix(&run, "right", right);
     set_matrix(&run, "out", &got);
-    EACH_LANDING (&run) {
+    EACH_LANDING(&run) {
         memset(got.data, 0xff, (size_t)(got.rows * got.columns) * haul_type_size(got.type));
         run_launch(&run);
         for (int64_t i = 0; i < got.rows * got.columns; i++)

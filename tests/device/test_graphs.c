@@ -11,8 +11,10 @@ enum { BYTES = SCALED * sizeof(float), CAPTURE_GLOBALLY = 0 };
 static void *driver_function(int device, const char *of_cuda, const char *of_hip) {
     bool is_cuda = test_device_id(device)[0] == 'c';
     void *driver = dlopen((is_cuda ? hl_cuda_driver() : hl_hip_driver())->path, RTLD_NOW | RTLD_NOLOAD);
-    void *function = dlsym(driver, is_cuda ? of_cuda : of_hip);
-    ck_assert_msg(function, "the driver has no %s", is_cuda ? of_cuda : of_hip);
+    const char *name = is_cuda ? of_cuda : of_hip;
+    ck_assert_ptr_nonnull(name);
+    void *function = dlsym(driver, name);
+    ck_assert_msg(function, "the driver has no %s", name);
     return function;
 }
 

@@ -18,7 +18,8 @@ static const struct {
     {"wait(copy_async(s[0, 4 * me], flat[at + 4 * me], 4)); y[last, 4 * me] = load(s[0, 4 * me], 4)", 0},
     {"load_tile(fix(s, 0, dim=0), flat[at]); store_tile(y[last, 0], fix(s, 0, dim=0))", 0},
     {"for row in 0..last + 1 { pipeline(3); load_tile(s, x[row - 1, 0]); if row == last { store_tile(y[last - 1, 0], s) } }", 0},
-    {"gather_to_lds(s[0, 4 * warp_size() * warp_id()], flat[at + 4 * me], u32); y[last, 4 * me] = load(s[0, 4 * me], 4)", HAUL_ENGINE_LDS_DMA},
+    {"gather_to_lds(s[0, 4 * warp_size() * warp_id()], flat[at + 4 * me], u32); y[last, 4 * me] = load(s[0, 4 * me], 4)",
+     HAUL_ENGINE_LDS_DMA},
     {"gather_to_lds(s[0, 4 * warp_size() * warp_id()], slice(flat, at, 256, dim=0)[4 * me], u32, flags=buffer)\n"
      "y[last, 4 * me] = load(s[0, 4 * me], 4)",
      HAUL_ENGINE_LDS_DMA},
@@ -60,7 +61,8 @@ START_TEST(the_far_end_is_reached) {
         run_destroy(&run);
     }
     if (target->engines & HAUL_ENGINE_LDS_DMA) {
-        test_run run = load_way(device, "gather_to_lds(s[0, 4 * warp_size() * warp_id()], flat[at + 4 * me], u32, flags=buffer)", memory);
+        test_run run =
+            load_way(device, "gather_to_lds(s[0, 4 * warp_size() * warp_id()], flat[at + 4 * me], u32, flags=buffer)", memory);
         ASSERT_FAILS(run_try_launch(&run, &diag), HAUL_ERROR_ARGUMENT, "to span less than 2 GiB");
         run_destroy(&run);
     }

@@ -9,17 +9,21 @@ typedef struct building {
 
 static haul_value *value_of(building *k, const node *n);
 
-static haul_value *masked(const building *k, haul_value *value, int32_t mask) { return haul_and(k->b, value, haul_i32(k->b, mask)); }
+static haul_value *masked(const building *k, haul_value *value, int32_t mask) {
+    return haul_and(k->b, value, haul_i32(k->b, mask));
+}
 
 static haul_value *in_input(const building *k, const node *n, haul_value *a) {
-    return haul_at2(k->b, k->input, n->loop >= 0 ? k->counters[n->loop] : masked(k, a, 7), haul_add(k->b, k->thread, haul_i32(k->b, (int32_t)n->number)));
+    return haul_at2(k->b, k->input, n->loop >= 0 ? k->counters[n->loop] : masked(k, a, 7),
+                    haul_add(k->b, k->thread, haul_i32(k->b, (int32_t)n->number)));
 }
 
 static haul_value *in_local(building *k, haul_value *index) { return haul_at1(k->b, k->local, masked(k, index, CELLS - 1)); }
 
 static haul_value *operation(building *k, const node *n) {
-    static haul_value *(*const binary[])(haul_builder *, haul_value *, haul_value *) = {
-        [ADD] = haul_add, haul_sub, haul_mul, haul_min, haul_max, haul_and, haul_or, haul_xor, haul_shl, haul_shr, haul_div, haul_rem};
+    static haul_value *(*const binary[])(haul_builder *, haul_value *,
+                                         haul_value *) = {[ADD] = haul_add, haul_sub, haul_mul, haul_min, haul_max, haul_and,
+                                                          haul_or,          haul_xor, haul_shl, haul_shr, haul_div, haul_rem};
     haul_builder *b = k->b;
     haul_value *x = value_of(k, n->a), *y = value_of(k, n->b), *z = n->c ? value_of(k, n->c) : NULL, *mine = NULL, *token = NULL;
     switch (n->kind) {
@@ -28,7 +32,8 @@ static haul_value *operation(building *k, const node *n) {
     case CONVERT: return x;
     case CHOOSE: mine = value_of(k, n->d); return haul_select(b, haul_and(b, haul_lt(b, x, y), haul_lt(b, z, mine)), x, z);
     case REAL:
-        return haul_div(b, haul_fma(b, haul_convert(b, HAUL_F32, x), haul_convert(b, HAUL_F32, y), haul_convert(b, HAUL_F32, z)), haul_f32(b, 8));
+        return haul_div(b, haul_fma(b, haul_convert(b, HAUL_F32, x), haul_convert(b, HAUL_F32, y), haul_convert(b, HAUL_F32, z)),
+                        haul_f32(b, 8));
     case LOAD: return haul_load(b, in_input(k, n, x));
     case COPY:
         mine = haul_at1(b, k->slots, k->thread);
@@ -65,8 +70,9 @@ static void build_statements(building *k, const node *n) {
         if (n->kind < IF) continue;
         if (n->kind != FOR) haul_if(b, haul_lt(b, x, y));
         else
-            k->counters[n->loop] = haul_for(b, "i", haul_int(b, n->type, loop->begin), loop->end < 0 ? masked(k, x, 7) : haul_int(b, n->type, loop->end),
-                                            haul_int(b, n->type, loop->step));
+            k->counters[n->loop] =
+                haul_for(b, "i", haul_int(b, n->type, loop->begin),
+                         loop->end < 0 ? masked(k, x, 7) : haul_int(b, n->type, loop->end), haul_int(b, n->type, loop->step));
         if (n->kind == BREAK_IF) haul_break(b);
         if (n->kind == CONTINUE_IF) haul_continue(b);
         build_statements(k, n->c);
@@ -87,7 +93,8 @@ haul_kernel *build_program(const program *p) {
     k.local = haul_local(b, "cells", HAUL_I64, 1, (int64_t[]){CELLS});
     haul_set_block(b, THREADS, 1, 1);
     haul_set_grid(b, NULL, NULL, NULL);
-    for (int i = 0; i < VARIABLES; i++) k.variables[i] = haul_var_create(b, "v", haul_convert(b, p->types[i], i % 2 ? k.thread : haul_i32(b, i)));
+    for (int i = 0; i < VARIABLES; i++)
+        k.variables[i] = haul_var_create(b, "v", haul_convert(b, p->types[i], i % 2 ? k.thread : haul_i32(b, i)));
     build_statements(&k, p->body);
     for (int i = 0; i < VARIABLES; i++) store_output(&k, i, haul_get(b, k.variables[i]));
     return finish_kernel(b);

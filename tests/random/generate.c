@@ -23,7 +23,8 @@ static node *add_node(generator *g, kind which, haul_type type) {
 static const node *expression(generator *g, haul_type type, int depth);
 
 static const node *leaf(generator *g, haul_type type) {
-    static const int64_t numbers[] = {0, 1, 2, 3, 4, 7, 8, 16, 31, 32, 100, 127, -1, -4, -128, 1 << 20, INT32_MAX, INT32_MIN, INT64_MIN};
+    static const int64_t numbers[] = {0,   1,   2,  3,  4,    7,       8,         16,        31,       32,
+                                      100, 127, -1, -4, -128, 1 << 20, INT32_MAX, INT32_MIN, INT64_MIN};
     node *n = add_node(g, (kind)below(g, g->loops ? COUNTER + 3 : COUNTER), type);
     if (n->kind > COUNTER) n->kind = COUNTER;
     n->number = n->kind == CONSTANT ? RANDOM_OF(&g->state, numbers) : below(g, VARIABLES);
@@ -31,7 +32,8 @@ static const node *leaf(generator *g, haul_type type) {
 }
 
 static const node *expression(generator *g, haul_type type, int depth) {
-    static const kind usual[] = {ADD, ADD, ADD, ADD, SUB, MUL, MUL, MUL, MIN, MAX, AND, AND, OR, XOR, SHL, SHR, SHR, DIV, REM, CONVERT, CONVERT, CHOOSE, REAL, LOAD, LOAD, COPY, LOCAL};
+    static const kind usual[] = {ADD, ADD, ADD, ADD, SUB, MUL,     MUL,     MUL,    MIN,  MAX,  AND,  AND,  OR,   XOR,
+                                 SHL, SHR, SHR, DIV, REM, CONVERT, CONVERT, CHOOSE, REAL, LOAD, LOAD, COPY, LOCAL};
     if (depth <= 0 || below(g, 6) == 0 || g->p->count > MOST_NODES / 2) return leaf(g, type);
     node *n = add_node(g, RANDOM_OF(&g->state, usual), type);
     /* A local array changes how LLVM is run, so only some programs have one. */
@@ -49,7 +51,8 @@ static const node *statements(generator *g, int count, int depth) {
     if (!count || g->p->count > MOST_NODES / 2) return NULL;
     node *n = add_node(g, RANDOM_OF(&g->state, usual), RANDOM_OF(&g->state, types));
     bool nests = n->kind == IF || n->kind == FOR;
-    if ((nests && !depth) || (n->kind >= BREAK_IF && !g->loops) || (n->kind == STORE_LOCAL && g->p->types[0] != HAUL_I64)) n->kind = SET;
+    if ((nests && !depth) || (n->kind >= BREAK_IF && !g->loops) || (n->kind == STORE_LOCAL && g->p->types[0] != HAUL_I64))
+        n->kind = SET;
     n->number = below(g, n->kind == FOR ? BOUNDS : VARIABLES);
     if (n->kind == SET) n->type = g->p->types[n->number];
     if (n->kind == FOR) n->type = below(g, 2) ? HAUL_I32 : HAUL_I64;

@@ -15,9 +15,13 @@ typedef struct thread {
 static int bits_of(haul_type type) { return 8 * (int)haul_type_size(type); }
 static wide lowest_of(haul_type type) { return type <= HAUL_I64 ? -((wide)1 << (bits_of(type) - 1)) : 0; }
 static wide highest_of(haul_type type) { return lowest_of(type) + ((wide)1 << bits_of(type)) - 1; }
-static wide wrapped(haul_type type, wide x) { return ((x - lowest_of(type)) & (((wide)1 << bits_of(type)) - 1)) + lowest_of(type); }
+static wide wrapped(haul_type type, wide x) {
+    return ((x - lowest_of(type)) & (((wide)1 << bits_of(type)) - 1)) + lowest_of(type);
+}
 
-static wide saturated(haul_type type, float x) { return x <= (float)lowest_of(type) ? lowest_of(type) : x >= (float)highest_of(type) ? highest_of(type) : (wide)x; }
+static wide saturated(haul_type type, float x) {
+    return x <= (float)lowest_of(type) ? lowest_of(type) : x >= (float)highest_of(type) ? highest_of(type) : (wide)x;
+}
 
 static wide value_of(const thread *t, const node *n);
 
@@ -32,7 +36,7 @@ static wide exact(const thread *t, const node *n) {
     case COUNTER: return t->counters[n->loop];
     case ADD: return x + y;
     case SUB: return x - y;
-    case MUL: return (uint64_t)((uint64_t)x * (uint64_t)y);
+    case MUL: return (uint64_t)x * (uint64_t)y;
     case MIN: return x < y ? x : y;
     case MAX: return x > y ? x : y;
     case AND: return x & y;

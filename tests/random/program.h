@@ -1,5 +1,5 @@
-/* Random programs of one thread, as trees: arithmetic on several types, variables, branches, loops and memory. build.c makes a kernel
- * of one, and interpret.c says in plain C what it computes. */
+/* Random programs of one thread, as trees: arithmetic on several types, variables, branches, loops and memory. build.c makes a
+ * kernel of one, and interpret.c says in plain C what it computes. */
 #ifndef TESTS_RANDOM_PROGRAM_H
 #define TESTS_RANDOM_PROGRAM_H
 
@@ -11,20 +11,37 @@ enum { INPUT_ROWS = 3 * MOST_TRIPS + 2, OUTPUT_ROWS = VARIABLES + CELLS };
 
 typedef enum kind {
     /* Expressions, of integer types. */
-    CONSTANT, THREAD, PARAMETER, VARIABLE, COUNTER,
-    ADD, SUB, MUL, MIN, MAX, AND, OR, XOR, SHL, SHR,
-    DIV, REM,  /* by 1 + (b & 15) */
+    CONSTANT,
+    THREAD,
+    PARAMETER,
+    VARIABLE,
+    COUNTER,
+    ADD,
+    SUB,
+    MUL,
+    MIN,
+    MAX,
+    AND,
+    OR,
+    XOR,
+    SHL,
+    SHR,
+    DIV,
+    REM, /* by 1 + (b & 15) */
     CONVERT,
-    CHOOSE,    /* a < b && c < d ? a : c */
-    REAL,      /* fma(a, b, c) / 8, in f32 */
-    LOAD,      /* input[counter, thread + number], or for a run-time row, a & 7 */
-    COPY,      /* the same through shared memory; if a < b is false, zero */
-    LOCAL,     /* local[a & 3] */
+    CHOOSE, /* a < b && c < d ? a : c */
+    REAL,   /* fma(a, b, c) / 8, in f32 */
+    LOAD,   /* input[counter, thread + number], or for a run-time row, a & 7 */
+    COPY,   /* the same through shared memory; if a < b is false, zero */
+    LOCAL,  /* local[a & 3] */
     /* Statements. */
-    SET, STORE, STORE_LOCAL,
-    IF,        /* a < b, c, d */
-    FOR,       /* `number` picks the bounds and step; a is the run-time end, and c the body */
-    BREAK_IF, CONTINUE_IF
+    SET,
+    STORE,
+    STORE_LOCAL,
+    IF,  /* a < b, c, d */
+    FOR, /* `number` picks the bounds and step; a is the run-time end, and c the body */
+    BREAK_IF,
+    CONTINUE_IF
 } kind;
 
 typedef struct node {
@@ -52,6 +69,6 @@ extern const bounds loop_bounds[BOUNDS];
 void generate(program *p, uint64_t seed);
 haul_kernel *build_program(const program *p);
 /* Sets the thread's column of `output`, which starts as zeros. */
-void interpret(const program *p, int32_t thread, int32_t parameter, const int32_t (*input)[COLUMNS], int64_t (*output)[THREADS]);
+void interpret(const program *p, int32_t id, int32_t parameter, const int32_t (*input)[COLUMNS], int64_t (*output)[THREADS]);
 
 #endif

@@ -1,4 +1,5 @@
-/* Random valid kernels compute what plain C does: on every device, at every optimisation level. Each also compiles for its chip. */
+/* Random valid kernels compute what plain C does: on every device, at every optimisation level. Each also compiles for its chip.
+ */
 #include "random/program.h"
 #include "support/devices.h"
 #include "support/fuzz.h"
@@ -13,23 +14,25 @@ static void try_seed(haul_device *device, uint64_t seed) {
     static int32_t input[INPUT_ROWS][COLUMNS];
     int64_t expected[OUTPUT_ROWS][THREADS] = {0};
     uint64_t state = seed;
-    for (int i = 0; i < INPUT_ROWS * COLUMNS; i++) input[i / COLUMNS][i % COLUMNS] = (int32_t)next_random(&state) >> random_below(&state, 32);
+    for (int i = 0; i < INPUT_ROWS * COLUMNS; i++)
+        input[i / COLUMNS][i % COLUMNS] = (int32_t)next_random(&state) >> random_below(&state, 32);
     int32_t parameter = (int32_t)random_below(&state, 40) - 10;
     generate(&p, seed);
-    for (int32_t id = 0; id < THREADS; id++) interpret(&p, id, parameter, (const int32_t(*)[COLUMNS])input, expected);
+    for (int32_t id = 0; id < THREADS; id++) interpret(&p, id, parameter, (const int32_t (*)[COLUMNS])input, expected);
 
     haul_kernel *kernel = build_program(&p);
     /* The default always, and the other two in turn. */
     for (haul_opt_level level = HAUL_OPT_DEFAULT; level < LEVELS; level += level ? LEVELS : 1 + seed % 2) {
         int64_t output[OUTPUT_ROWS][THREADS] = {0};
-        test_run run = run_load(device, compile_for(kernel, haul_device_get_info(device)->target, &(haul_compile_options){.opt_level = level}));
+        test_run run = run_load(
+            device, compile_for(kernel, haul_device_get_info(device)->target, &(haul_compile_options){.opt_level = level}));
         run_set_2d(&run, "input", HAUL_I32, input, INPUT_ROWS, COLUMNS);
         run_set_2d(&run, "output", HAUL_I64, output, OUTPUT_ROWS, THREADS);
         haul_launch_set_int(run.launch, "parameter", parameter);
         haul_diag *diag = NULL;
         bool is_right = run_try_launch(&run, &diag) == HAUL_OK && memcmp(output, expected, sizeof output) == 0;
-        ck_assert_msg(is_right, "seed %lu is wrong on %s at level %u: %.500s\n%.3000s", (unsigned long)seed, haul_device_get_info(device)->id, level,
-                      haul_diag_text(diag), printed_kernel(kernel, 0));
+        ck_assert_msg(is_right, "seed %lu is wrong on %s at level %u: %.500s\n%.3000s", (unsigned long)seed,
+                      haul_device_get_info(device)->id, level, haul_diag_text(diag), printed_kernel(kernel, 0));
         run_destroy(&run);
     }
     haul_kernel_destroy(kernel);

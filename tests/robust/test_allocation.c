@@ -1,5 +1,5 @@
-/* Each of haul's allocations fails in turn, in every part of the library. The caller gets an error, or the right result by another
- * way, and nothing leaks. The linker sends the library's heap calls here (tests.cmake). */
+/* Each of haul's allocations fails in turn, in every part of the library. The caller gets an error, or the right result by
+ * another way, and nothing leaks. The linker sends the library's heap calls here (tests.cmake). */
 #include "kernels.h"
 #include "support/kernel_text.h"
 #include "tune/fixture.h"
@@ -60,7 +60,8 @@ static haul_status compile_to_every_form(const char *target, haul_diag **diag) {
     const char *data = NULL;
     size_t size = 0;
     haul_status status = ref_compile(&problem, target, &options, &program, diag);
-    for (haul_output output = HAUL_OUTPUT_IR; output <= HAUL_OUTPUT_SAVED; output++) STEP(haul_program_output(program, output, &data, &size, diag));
+    for (haul_output output = HAUL_OUTPUT_IR; output <= HAUL_OUTPUT_SAVED; output++)
+        STEP(haul_program_output(program, output, &data, &size, diag));
     STEP(haul_program_open(data, size, &opened, diag));
     STEP(haul_program_output(opened, HAUL_OUTPUT_IR, &data, NULL, diag));
     haul_program_destroy(opened);
@@ -103,7 +104,8 @@ static haul_status run_kernel(const char *id, const haul_kernel *kernel, ref_dat
     STEP(haul_compile(kernel, haul_device_get_info(device)->target, NULL, &program, diag));
     STEP(haul_function_load(device, program, &function, diag));
     STEP(haul_launch_create(function, &launch, diag));
-    haul_launch_set_checks(launch, &(haul_check_options){sizeof(haul_check_options), .flags = HAUL_CHECK_TRACE | HAUL_CHECK_BANK_CONFLICTS});
+    haul_launch_set_checks(
+        launch, &(haul_check_options){sizeof(haul_check_options), .flags = HAUL_CHECK_TRACE | HAUL_CHECK_BANK_CONFLICTS});
     STEP(ref_run(data, device, launch, diag));
     haul_launch_destroy(launch);
     haul_function_destroy(function);
@@ -177,7 +179,8 @@ static const struct flow {
     {"a run with mbarriers", run_checked, "cpu:sm_90", HAUL_OK},
     {"a run in lockstep", run_checked, "cpu:gfx942", HAUL_OK},
     {"a run with findings", run_text,
-     "haul 1; kernel k(x: read f32[?], y: write f32[?]) { grid(2); shared s: f32[1]; s[0] = x[0]; y[0] = s[0]; print(\"{}\", s[0]) }",
+     "haul 1; kernel k(x: read f32[?], y: write f32[?]) { grid(2); shared s: f32[1]; s[0] = x[0]; y[0] = s[0]; print(\"{}\", "
+     "s[0]) }",
      HAUL_ERROR_FINDINGS},
     {"tuning", tune, "cpu:sm_80", HAUL_OK},
 };
@@ -201,12 +204,13 @@ START_TEST(each_failure_is_reported_and_nothing_leaks) {
         haul_status status = flow->run(flow->argument, &diag);
         failed = calls_before_failure < 0;
         calls_before_failure = -1;
-        ck_assert_msg(status == flow->usual || (failed && status == HAUL_ERROR_MEMORY), "%s, allocation %ld: %s: %s", flow->name, failures,
-                      haul_status_name(status), haul_diag_text(diag));
+        ck_assert_msg(status == flow->usual || (failed && status == HAUL_ERROR_MEMORY), "%s, allocation %ld: %s: %s", flow->name,
+                      failures, haul_status_name(status), haul_diag_text(diag));
         ck_assert_int_eq(haul_diag_status(diag), status);
         reported += status == HAUL_ERROR_MEMORY;
         haul_diag_destroy(diag);
-        ck_assert_msg(live_blocks == blocks && lowest_free_descriptor() == descriptor, "%s leaks after allocation %ld", flow->name, failures);
+        ck_assert_msg(live_blocks == blocks && lowest_free_descriptor() == descriptor, "%s leaks after allocation %ld",
+                      flow->name, failures);
     }
     ck_assert_int_gt(reported, 1);
     printf("%-22s %4ld allocations failed\n", flow->name, failures);

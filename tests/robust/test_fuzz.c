@@ -115,7 +115,8 @@ static void read_npy(void) {
     static bool is_written;
     if (!is_written) write_npy("x.npy", "<f4", "(2, 3)", (float[6]){1, 2, 3, 4, 5, 6}, sizeof(float[6]));
     is_written = true;
-    shell(0, "haul run k.haul --device cpu --in x=x.npy 2> err; case $? in 0) ;; 2) grep -q 'haul: error' err ;; *) cat err >&2; exit 1 ;; esac");
+    shell(0, "haul run k.haul --device cpu --in x=x.npy 2> err; case $? in 0) ;; 2) grep -q 'haul: error' err ;; *) cat err >&2; "
+             "exit 1 ;; esac");
 }
 
 START_TEST(npy_files) {

@@ -52,7 +52,8 @@ START_TEST(text_past_a_limit) {
     size_t length = 0;
     FILE *out = open_memstream(&text, &length);
     fputs("haul 1; kernel k(y: read_write f32[?]) {\n", out);
-    for (int i = 0; i < excesses[_i].times; i++) fprintf(out, excesses[_i].piece, i); /* NOLINT(clang-diagnostic-format-nonliteral) */
+    for (int i = 0; i < excesses[_i].times; i++)
+        fprintf(out, excesses[_i].piece, i); /* NOLINT(clang-diagnostic-format-nonliteral) */
     fprintf(out, "%s }", excesses[_i].rest);
     ck_assert_int_eq(fclose(out), 0);
     ASSERT_FAILS(parse_and_compile(text, length, &diag), HAUL_ERROR_LIMIT, excesses[_i].words);

@@ -46,13 +46,15 @@ START_TEST(in_json_and_csv) {
     char *text = printed_kernel(kernel, HAUL_PRINT_LOCATIONS);
     write_text("k.haul", text);
     assert_json(0, "haul compile k.haul --target gfx942 --emit report --json", "\".entry x\" in str(j)");
-    assert_json(1, "haul run k.haul --device cpu --shape reg=1 --json --trace trace.json", "\".entry x\" in str(j) and \"%n%s\" in str(j)");
+    assert_json(1, "haul run k.haul --device cpu --shape reg=1 --json --trace trace.json",
+                "\".entry x\" in str(j) and \"%n%s\" in str(j)");
     assert_json(0, "cat trace.json", "\".entry x\" in str(j)");
     assert_json(2, "haul run \"$(printf 'no\"\\n\\377.haul')\" --json", "j[\"exit_status\"] == 2");
 
     write_text("t.haul", "haul 1; const n = 1; kernel k(y: write f32[?]) { block 1; grid(1); y[0] = 1.0\n"
                          "require(\"x,\\\"y\\\"\\n=1\", dim(y, 0) >= n) }");
-    assert_json(0, "haul tune t.haul --device cpu --shape y=1 -D n=1,2 --json --csv out.csv", "\"=1\" in j[\"trials\"][1][\"reason\"]");
+    assert_json(0, "haul tune t.haul --device cpu --shape y=1 -D n=1,2 --json --csv out.csv",
+                "\"=1\" in j[\"trials\"][1][\"reason\"]");
     shell(0, "python3 -c 'import csv; rows = list(csv.DictReader(open(\"out.csv\", newline=\"\"))); "
              "assert len(rows) == 2 and \"x,\\\"y\\\"\\n=1\" in rows[1][\"reason\"], rows'");
     haul_text_destroy(text);

@@ -21,7 +21,8 @@ static void compile_and_read(const common *c, int round) {
     ASSERT_OK(haul_compile(c->kernel, round % 2 ? "gfx942" : "sm_80", &c->options, &own, &diag));
     ASSERT_OK(ref_compile(&c->problem, "sm_80", NULL, &built, &diag));
     ck_assert_str_eq(output_of(built, HAUL_OUTPUT_ASM, NULL), output_of(c->program, HAUL_OUTPUT_ASM, NULL));
-    for (haul_output output = HAUL_OUTPUT_IR; output <= HAUL_OUTPUT_SAVED; output++) ck_assert(*output_of(c->program, output, NULL));
+    for (haul_output output = HAUL_OUTPUT_IR; output <= HAUL_OUTPUT_SAVED; output++)
+        ck_assert(*output_of(c->program, output, NULL));
     ASSERT_CONTAINS(output_of(own, HAUL_OUTPUT_REPORT, NULL), round % 2 ? "vmcnt" : "wait_group");
     haul_program_destroy(built);
     haul_program_destroy(own);
@@ -68,7 +69,8 @@ END_TEST
 
 START_TEST(a_tuner_compiles_on_several) {
     haul_device *device = open_device("cpu:sm_80");
-    haul_tuner *tuner = scale_tuner(device, (haul_tune_options){.threads = THREADS}, VALUES(32, 64, 128), VALUES(SOUND, NO_BARRIER, TOO_LARGE));
+    haul_tuner *tuner =
+        scale_tuner(device, (haul_tune_options){.threads = THREADS}, VALUES(32, 64, 128), VALUES(SOUND, NO_BARRIER, TOO_LARGE));
     ASSERT_OK(haul_tuner_run(tuner, &diag));
     assert_trial(tuner, "threads=128 flaw=4", HAUL_OUTCOME_FINDINGS, "shared-race");
     haul_tuner_destroy(tuner);

@@ -1,6 +1,7 @@
-/* Each count that haul infers for a random nest, against a walk of the nest's paths. HAUL_TEST_NESTS sets how many there are. */
+/* Each count that haul infers for a random nest, against a walk of the nest's paths.  */
 #include "nest.h"
 #include "pass/unit.h"
+#include "support/fuzz.h"
 #include "support/kernel_text.h"
 
 #include <stdio.h>
@@ -67,7 +68,7 @@ static void judge(const nest *n, int counter, decision *decisions, uint64_t seed
 }
 
 START_TEST(counts_are_never_higher_and_are_equal_where_branches_are_independent) {
-    int counter = _i % COUNT_OF(counters), nests = getenv("HAUL_TEST_NESTS") ? atoi(getenv("HAUL_TEST_NESTS")) : 200;
+    int counter = _i % COUNT_OF(counters), nests = (int)fuzz_rounds(200);
     uint32_t style = styles[_i / COUNT_OF(counters)];
     const haul_target *target = NULL;
     ASSERT_OK(haul_target_find(counters[counter].name, &target, &diag));

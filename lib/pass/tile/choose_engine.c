@@ -212,6 +212,7 @@ static void report(const chooser *c, const char *ruled_out, bool forced) {
     const char *how = "one copy";
     if (copy->engine == HAUL_ENGINE_TENSOR) {
         count = total / copy->shares;
+        /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a side that is unused is 1 */
         for (uint32_t d = 0; d < HAUL_MAX_RANK; d++) count /= c->map.box.shape[d];
         how = hl_arena_format(arena, "%lld box%s%s", (long long)count, count == 1 ? "" : "es",
                               copy->shares > 1 ? " from each block, multicast" : "");

@@ -77,6 +77,7 @@ static void store_accumulator(hl_tiler *t, hl_emitter *e, hl_op *op) {
     for (uint32_t row = 0; row < f->down * hl_rows_of_tile(f); row++) {
         element first = {0};
         for (uint32_t n = 0; n < f->across * in_row; n++) { /* in the order of the columns */
+            /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): neither is 0 */
             uint32_t block = n / (in_row * f->interleave), within = n % (in_row * f->interleave);
             element at = {row / hl_rows_of_tile(f), block * f->interleave + within % f->interleave,
                           row % hl_rows_of_tile(f) * in_row + within / f->interleave};

@@ -70,6 +70,7 @@ typedef struct described {
 
 /* The bytes from the tile's start to `outer` along its rows or columns of the product, which is a multiple of a panel's width. */
 static int64_t bytes_for_each_outer(const described *d) {
+    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): wgmma's operands are swizzled */
     return d->depth_major ? d->span : d->panel_bytes / (d->span / ELEMENT_BYTES);
 }
 
@@ -98,6 +99,7 @@ static described describe(hl_emitter *e, hl_op *view, int32_t depth_dim, hl_op *
 static hl_op *descriptor(hl_emitter *e, const described *d, int64_t outer, int64_t depth) {
     int64_t along = depth * ELEMENT_BYTES, mode = d->span == HAUL_SWIZZLE_128 ? 1 : d->span == HAUL_SWIZZLE_64 ? 2 : 3;
     int64_t offset =
+        /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): wgmma's operands are swizzled */
         outer * bytes_for_each_outer(d) + (d->depth_major ? along / d->span * d->panel_bytes + along % d->span : depth * d->span);
     int64_t leading = d->depth_major ? 1 : d->panel_bytes / DESCRIPTOR_UNIT, stride = HL_SWIZZLE_ROWS * d->span / DESCRIPTOR_UNIT;
     hl_op *low = hl_binary_int(e, HL_ADD, d->address, offset / DESCRIPTOR_UNIT + (leading << 16));

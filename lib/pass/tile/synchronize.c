@@ -44,6 +44,7 @@ static history *new_state(const synchronizer *s, const history *from) {
 }
 
 static bool merge(history *into, history from) {
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a jump lies in a loop, which has its histories */
     history before = *into;
     if (from.bits & (READ | WRITTEN))
         into->place = !(into->bits & (READ | WRITTEN)) || into->place == from.place ? from.place : NULL;

@@ -5,7 +5,7 @@
 
 unsigned cuDriverGetVersion(int *out_version) {
     const char *version = getenv("FAKE_VERSION");
-    *out_version = version ? atoi(version) : 0;
+    *out_version = version ? (int)strtol(version, NULL, 10) : 0;
     return fake_call(__func__);
 }
 
