@@ -6,6 +6,8 @@ option(HAUL_STATIC_LLVM "Put LLVM inside libhaul.so, hidden, for hosts that have
 option(HAUL_INSTALL "Add haul to what cmake --install gives" ${PROJECT_IS_TOP_LEVEL})
 option(HAUL_PYTHON "Build the Python package, which needs cffi" OFF)
 option(HAUL_WERROR "Make compiler warnings errors" OFF)
+set(HAUL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
 
 if(PROJECT_IS_TOP_LEVEL)
   if(NOT CMAKE_BUILD_TYPE)
@@ -26,6 +28,14 @@ add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -ffp-contract=off
                     # Nothing is read after a jump back to setjmp but the builder, which does not change.
                     $<$<C_COMPILER_ID:GNU>:-Wno-clobbered> $<$<BOOL:${HAUL_WERROR}>:-Werror>)
+
+if(HAUL_SANITIZE)
+  # The check on calls reads a word before each function, and the CPU device's code has none.
+  add_compile_options(-fsanitize=${HAUL_SANITIZE} $<$<C_COMPILER_ID:Clang>:-fno-sanitize=function> -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer -O1 -g1)
+  add_link_options(-fsanitize=${HAUL_SANITIZE})
+  add_compile_definitions(HAUL_SANITIZED)
+endif()
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 find_package(LLVM22 REQUIRED)
@@ -61,7 +71,10 @@ add_library(haul::runtime ALIAS haul_runtime)
 target_include_directories(haul_runtime PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE lib jit)
 target_include_directories(haul_runtime SYSTEM PRIVATE "${LLVM22_INCLUDE_DIR}")
 target_link_libraries(haul_runtime PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)
-target_link_options(haul_runtime PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/haul.map,--no-undefined")
+target_link_options(haul_runtime PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/haul.map")
+if(NOT HAUL_SANITIZE) # whose runtime is in the program
+  target_link_options(haul_runtime PRIVATE LINKER:--no-undefined)
+endif()
 set_target_properties(haul_runtime PROPERTIES OUTPUT_NAME haul-runtime VERSION ${PROJECT_VERSION} SOVERSION 0)
 
 # The same objects with their inner functions visible, for the tests that need those.

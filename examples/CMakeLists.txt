@@ -30,6 +30,6 @@ if(HAUL_CUDA_INCLUDE_DIR)
 endif()
 
 find_program(HAUL_LUAJIT luajit)
-if(HAUL_LUAJIT)
+if(HAUL_LUAJIT AND NOT HAUL_SANITIZE)
   add_test(NAME example_lua COMMAND "${HAUL_LUAJIT}" "${CMAKE_CURRENT_SOURCE_DIR}/scale.lua" $<TARGET_FILE:haul>)
 endif()

@@ -30,7 +30,9 @@ if __name__ == "__main__":
     import sys
 
     device, random = haul.Device(*sys.argv[1:]), np.random.default_rng(1)
-    image, weights = (random.integers(-2, 3, shape).astype(np.float16) for shape in ((11, 19, CHANNELS), (3, 3, CHANNELS, FILTERS)))
+    image, weights = (
+        random.integers(-2, 3, shape).astype(np.float16) for shape in ((11, 19, CHANNELS), (3, 3, CHANNELS, FILTERS))
+    )
     out = np.zeros((11, 19, FILTERS), np.float16)
     device.load(haul.build(convolve, haul.find_target(device.info.target)))(image, weights, out)
     padded = np.pad(image.astype(np.float32), ((1, 1), (1, 1), (0, 0)))

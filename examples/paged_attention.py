@@ -21,7 +21,9 @@ def attend(b: haul.Builder, target: haul.Target) -> None:
     b.grid(q.shape[0])
     sequence = b.block_id()
     length = lengths[sequence]
-    queries, page_keys, page_values = (b.shared(name, haul.f16, rows, SIZE) for name, rows in (("qs", HEADS), ("ks", PAGE), ("vs", PAGE)))
+    queries, page_keys, page_values = (
+        b.shared(name, haul.f16, rows, SIZE) for name, rows in (("qs", HEADS), ("ks", PAGE), ("vs", PAGE))
+    )
     sums, peak, total = b.accumulator("sums", HEADS, SIZE), b.accumulator("peak", HEADS), b.accumulator("total", HEADS)
     for (i,) in peak.elements():
         peak[i] = -math.inf
@@ -34,7 +36,9 @@ def attend(b: haul.Builder, target: haul.Target) -> None:
         scores, risen, added = b.accumulator("scores", HEADS, PAGE), b.accumulator("risen", HEADS), b.accumulator("added", HEADS)
         b.mma(scores, queries, page_keys.T)
         for i, j in scores.elements():
-            scores[i, j] = haul.select(number * PAGE + j < length, scores[i, j] * (math.log2(math.e) / math.sqrt(SIZE)), -math.inf)
+            scores[i, j] = haul.select(
+                number * PAGE + j < length, scores[i, j] * (math.log2(math.e) / math.sqrt(SIZE)), -math.inf
+            )
         b.reduce_rows(risen, scores, "max")
         for (i,) in risen.elements():
             risen[i] = haul.maximum(risen[i], peak[i])

@@ -78,6 +78,23 @@ need_linters() {
   clang_format=$(llvm_program clang-format) clang_tidy=$(llvm_program clang-tidy)
 }
 
+need_clang() {
+  llvm_program clang >/dev/null || missing+=(clang-22)
+  need_test_tools
+  clang=$(llvm_program clang)
+  compgen -G "$("$clang" -print-resource-dir)/lib/*/libclang_rt.asan*" >/dev/null || install_packages libclang-rt-22-dev
+}
+
+# need_sanitized FOLDER SANITIZERS
+need_sanitized() {
+  need_clang
+  configure "$1" "-DCMAKE_C_COMPILER=$clang" "-DHAUL_SANITIZE=$2"
+  ASAN_SYMBOLIZER_PATH=$(llvm_tools)/llvm-symbolizer
+  export ASAN_SYMBOLIZER_PATH UBSAN_OPTIONS=print_stacktrace=1 TSAN_OPTIONS=halt_on_error=1
+  # Looking for use after return maps a second stack for each of a kernel's threads.
+  export ASAN_OPTIONS=allocator_may_return_null=1:detect_stack_use_after_return=0:quarantine_size_mb=32:${ASAN_OPTIONS:-}
+}
+
 # The Python tests and linters have an environment of their own, which is made again when its list changes.
 need_python() {
   local list=bindings/python/requirements-dev.txt
@@ -105,3 +122,6 @@ build() {
   configure "$1"
   cmake --build "$1" --parallel "$jobs" --target "${@:2}"
 }
+
+# run_tests FOLDER [CTEST ARGUMENT...]
+run_tests() { ctest --test-dir "$1" --parallel "$jobs" --output-on-failure --no-tests=error "${@:2}"; }

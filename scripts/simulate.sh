@@ -45,8 +45,7 @@ simulate() (
   esac
   echo "== $*"
   build/bin/haul devices | grep "$1" || fail "haul found no simulated GPU"
-  ctest --test-dir build --parallel "$jobs" --output-on-failure --no-tests=error --label-regex device --label-exclude "$lacks" |
-    tee "$log" || exit
+  run_tests build --label-regex device --label-exclude "$lacks" | tee "$log" || exit
   if grep -q '(Skipped)' "$log"; then fail "tests were skipped under $*"; fi
 )
 

@@ -90,6 +90,7 @@ static void guard_staged(void) {
         if (sigaction(fatal[i], NULL, &old) == 0 && old.sa_handler == SIG_DFL) sigaction(fatal[i], &action, NULL);
     signal(SIGXFSZ, SIG_IGN);
     atexit(discard_staged);
+    at_quick_exit(discard_staged);
 }
 
 static int open_temporary(const char *path, mode_t mode) {

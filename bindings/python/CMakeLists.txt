@@ -40,6 +40,7 @@ elseif(HAUL_BUILD_TESTS)
     endforeach()
   endforeach()
   add_python_test(python_optuna examples/optuna_tuning.py)
+  add_python_test(project_api ${pytest} tests/project/test_api.py)
   add_python_test(project_manual ${pytest} tests/project/test_manual.py "--build=${PROJECT_BINARY_DIR}")
   add_python_test(project_install ${pytest} tests/project/test_install.py "--build=${PROJECT_BINARY_DIR}")
   # It builds haul twice more, so it starts first.

@@ -17,7 +17,7 @@ enum {
 
 typedef uint32_t haul_opt_level;
 enum {
-    HAUL_OPT_DEFAULT = 0, /* haul's own passes and a few of LLVM's */
+    HAUL_OPT_DEFAULT = 0, /* haul's own passes, and LLVM's for local arrays */
     HAUL_OPT_NONE = 1,    /* none of LLVM's IR passes */
     HAUL_OPT_FULL = 2     /* LLVM's O3 pipeline, at several times the compile time */
 };

@@ -59,7 +59,8 @@ typedef haul_status (*haul_tune_make)(void *context, const haul_trial *trial, co
                                       haul_diag **out_diag);
 HAUL_API void haul_tuner_set_make(haul_tuner *tuner, haul_tune_make make, void *context);
 
-/* The arguments, as for a launch, but `data` is a HOST array, or NULL for zeros. Each candidate starts from a fresh copy. */
+/* The arguments, as for a launch, but `data` is a HOST array, or NULL for zeros. Each candidate starts from a fresh copy. An
+ * integer also serves a float parameter. */
 HAUL_API void haul_tuner_set_int(haul_tuner *tuner, const char *name, int64_t value);
 HAUL_API void haul_tuner_set_float(haul_tuner *tuner, const char *name, double value);
 HAUL_API void haul_tuner_set_view(haul_tuner *tuner, const char *name, haul_type element, const void *data, uint32_t rank,

@@ -5,9 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#if defined(HL_ASAN)
-#include <sanitizer/asan_interface.h>
-#elif defined(HL_TSAN)
+#if defined(HL_TSAN)
 #include <sanitizer/tsan_interface.h>
 #endif
 

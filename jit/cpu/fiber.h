@@ -3,17 +3,7 @@
 #define HL_CPU_FIBER_H
 
 #include "base/memory.h"
-
-#if defined(__has_feature)
-#define HL_HAS_FEATURE(name) __has_feature(name)
-#else
-#define HL_HAS_FEATURE(name) 0
-#endif
-#if defined(__SANITIZE_ADDRESS__) || HL_HAS_FEATURE(address_sanitizer)
-#define HL_ASAN 1
-#elif defined(__SANITIZE_THREAD__) || HL_HAS_FEATURE(thread_sanitizer)
-#define HL_TSAN 1
-#endif
+#include "base/sanitizer.h"
 
 /* One mapping of `count` stacks, each above a guard page. */
 typedef struct hl_stacks {

@@ -36,7 +36,7 @@ static haul_status check_param(const hl_given *given, const haul_param_info *par
                          : hl_is_integer(param->type) || hl_is_bool(param->type) ? HL_GIVEN_INT
                                                                                  : HL_GIVEN_FLOAT;
     static const char *const setters[] = {[HL_GIVEN_INT] = "int", [HL_GIVEN_FLOAT] = "float", [HL_GIVEN_VIEW] = "view"};
-    if (!given || given->kind != kind)
+    if (!given || (given->kind != kind && !(given->kind == HL_GIVEN_INT && kind == HL_GIVEN_FLOAT)))
         return hl_fail(out_diag, HAUL_ERROR_ARGUMENT, "the parameter '%s' needs an argument from haul_tuner_set_%s", param->name,
                        setters[kind]);
     if (param->rank && (given->element != param->type || given->rank != param->rank))

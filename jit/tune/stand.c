@@ -2,6 +2,7 @@
 #include "tune/stand.h"
 
 #include "base/clock.h"
+#include "base/type.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -56,8 +57,10 @@ static void bind(const hl_stand *stand, const haul_program *program, haul_launch
     for (uint32_t i = 0; (param = haul_program_param(program, i)); i++) {
         uint32_t index = hl_problem_find(stand->problem, param->name);
         const hl_given *given = &stand->problem->items[index];
-        if (given->kind == HL_GIVEN_INT) haul_launch_set_int(launch, given->name, given->integer);
-        else if (given->kind == HL_GIVEN_FLOAT) haul_launch_set_float(launch, given->name, given->real);
+        if (given->kind == HL_GIVEN_FLOAT) haul_launch_set_float(launch, given->name, given->real);
+        else if (given->kind == HL_GIVEN_INT && (hl_is_integer(param->type) || hl_is_bool(param->type)))
+            haul_launch_set_int(launch, given->name, given->integer);
+        else if (given->kind == HL_GIVEN_INT) haul_launch_set_float(launch, given->name, (double)given->integer);
         else
             haul_launch_set_view(launch, given->name, given->element, stand->views[index].memory + given->first, given->rank,
                                  given->shape, given->strides);

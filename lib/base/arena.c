@@ -1,5 +1,7 @@
 #include "base/arena.h"
 
+#include "base/sanitizer.h"
+
 #include <stdalign.h>
 #include <stdio.h>
 #include <string.h>
@@ -22,6 +24,7 @@ static struct hl_arena_block *take_spare(hl_arena *arena, size_t bytes) {
     for (struct hl_arena_block **link = &arena->spares, *block; (block = *link); link = &block->previous) {
         if (block->room < bytes) continue;
         *link = block->previous;
+        HL_ALLOW(block->data, block->used);
         memset(block->data, 0, block->used);
         return block;
     }
@@ -37,6 +40,7 @@ static void add_block(hl_arena *arena, size_t bytes) {
         if (!(block = hl_malloc(sizeof *block + room))) hl_throw_memory(arena->escape);
         block->room = room;
     }
+    HL_FORBID(block->data, block->room);
     close_block(arena);
     block->previous = arena->blocks;
     arena->blocks = block;
@@ -48,8 +52,9 @@ void *hl_arena_alloc(hl_arena *arena, size_t count, size_t size) {
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > max_arena_bytes || arena->total + bytes > max_arena_bytes)
         hl_throw(arena->escape, HAUL_ERROR_LIMIT, HL_NOWHERE, "the kernel needs more than 1 GiB to compile; make it smaller");
-    bytes = (size_t)hl_round_up(hl_max((int64_t)bytes, 1), alignof(max_align_t));
+    bytes = (size_t)hl_round_up(hl_max((int64_t)bytes + HL_RED_ZONE_BYTES, 1), alignof(max_align_t));
     if (!arena->next || bytes > (size_t)(arena->end - arena->next)) add_block(arena, bytes);
+    HL_ALLOW(arena->next, count * size);
     arena->total += bytes;
     arena->next += bytes;
     return arena->next - bytes;
@@ -95,7 +100,9 @@ void *hl_arena_grow(hl_arena *arena, const void *items, uint32_t count, uint32_t
 void hl_arena_reset(hl_arena *arena) {
     close_block(arena);
     for (struct hl_arena_block *block; (block = arena->blocks); arena->spares = block) {
+        HL_FORBID(block->data, block->used);
         arena->blocks = block->previous;
+
         block->previous = arena->spares;
     }
     *arena = (hl_arena){.spares = arena->spares, .escape = arena->escape};

@@ -39,7 +39,7 @@ const char boxes_text[] = "haul 1\n"
 haul_kernel *kernel_of(const char *text, const char *define) {
     haul_kernel *kernel = NULL;
     ASSERT_OK(haul_kernel_parse(text, strlen(text), "k.haul", &define, define != NULL, &kernel, &diag));
-    return kernel;
+    return KEEP(kernel);
 }
 
 haul_program *program_of(const char *text, const char *target) {
@@ -54,7 +54,7 @@ haul_program *reopened(const haul_program *program) {
     const char *bytes = output_of(program, HAUL_OUTPUT_SAVED, &size);
     haul_program *opened = NULL;
     ASSERT_OK(haul_program_open(bytes, size, &opened, &diag));
-    return opened;
+    return KEEP(opened);
 }
 
 void assert_same_output(const haul_program *one, const haul_program *other, haul_output output) {
@@ -93,7 +93,7 @@ haul_cache *open_cache(uint32_t flags, uint64_t disk_bytes, uint64_t memory_byte
     haul_cache *cache = NULL;
     haul_cache_options options = {sizeof options, flags, "cache", disk_bytes, memory_bytes};
     ASSERT_OK(haul_cache_create(&options, &cache, &diag));
-    return cache;
+    return KEEP(cache);
 }
 
 haul_program *cached_sample(haul_cache *cache, const char *target, int stages) {

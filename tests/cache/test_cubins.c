@@ -47,10 +47,12 @@ START_TEST(a_cubin_that_the_driver_refuses_gives_way_to_the_ptx) {
     haul_program *program = cached_sample(cache, "sm_80", 2);
     haul_function *function = NULL;
     ASSERT_OK(haul_function_load(device, program, &function, &diag));
+    KEEP(function);
     /* The calls before it find the context, make it current and ask the version. */
     state->failing_call = state->calls + 4;
     state->failure = INVALID_IMAGE;
     ASSERT_OK(haul_function_load(device, program, &function, &diag));
+    KEEP(function);
     ck_assert_uint_eq(haul_cache_count(cache, HAUL_CACHE_CUBIN_HITS), 1);
 
     state->failing_name = "cuModuleLoadDataEx";

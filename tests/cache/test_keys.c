@@ -93,6 +93,7 @@ START_TEST(no_change_to_a_kernel_of_every_op_keeps_its_key) {
         *at = was;
     }
     ck_assert_int_gt(variants, 200);
+    haul_text_destroy(original);
     free(text);
 }
 END_TEST

@@ -129,6 +129,7 @@ START_TEST(any_damage_is_refused) {
     bytes.data[100]++;
     ASSERT_FAILS(haul_program_open(bytes.data, bytes.length, &program, &diag), HAUL_ERROR_ARGUMENT, "its checksum is wrong");
     ck_assert_ptr_null(program);
+    hl_text_release(&bytes);
 }
 END_TEST
 
@@ -155,6 +156,7 @@ START_TEST(what_a_later_version_saved_says_so) {
     seal(&bytes);
     haul_program *program = NULL;
     ASSERT_FAILS(haul_program_open(bytes.data, bytes.length, &program, &diag), edits[_i].status, edits[_i].words);
+    hl_text_release(&bytes);
 }
 END_TEST
 
@@ -169,6 +171,7 @@ START_TEST(an_optional_section_is_passed_over) {
     haul_program *program = NULL;
     ASSERT_OK(haul_program_open(bytes.data, bytes.length, &program, &diag));
     assert_sample_runs(open_device("cpu"), program);
+    hl_text_release(&bytes);
 }
 END_TEST
 
@@ -216,6 +219,8 @@ START_TEST(damage_under_a_right_checksum_is_refused_or_harmless) {
         haul_program_destroy(program);
     }
     ck_assert(refused > 0 && launched > 0);
+    hl_text_release(&bytes);
+    hl_text_release(&good);
 }
 END_TEST
 

@@ -118,8 +118,12 @@ START_TEST(a_batch_gives_each_kernel_its_own_result) {
     for (int i = 0; i < COUNT; i++) {
         ck_assert((i == TOO_LARGE || i == MISSING) == !programs[i] && !programs[i] != !diags[i]);
         if (programs[i]) ck_assert_uint_eq(haul_program_get_info(programs[i])->shared_bytes, 512U * (i % 3 + 1));
+        haul_program_destroy(programs[i]);
+        haul_diag_destroy(diags[i]);
     }
     ck_assert_int_eq(haul_compile_batch(kernels, 2, "sm_80", NULL, threads[_i], programs, NULL), HAUL_OK);
+    for (int i = 0; i < 2; i++) haul_program_destroy(programs[i]);
+
     ck_assert_int_eq(haul_compile_batch(kernels, 2, "sm_80", NULL, threads[_i], NULL, NULL), HAUL_ERROR_ARGUMENT);
     ck_assert_int_eq(haul_compile_batch(NULL, 0, "sm_80", NULL, threads[_i], NULL, NULL), HAUL_OK);
 }

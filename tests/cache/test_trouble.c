@@ -78,6 +78,8 @@ START_TEST(a_limit_on_the_size_of_files_raises_no_signal) {
     haul_status status = haul_compile(kernel, "sm_80", &options, &program, NULL);
     setrlimit(RLIMIT_FSIZE, &usual);
     ck_assert_int_eq(status, HAUL_OK);
+    haul_program_destroy(program);
+
     assert_recovers(cache, 1);
 }
 END_TEST

@@ -2,6 +2,8 @@
 #include "codegen/program.h"
 #include "driver/use_fake.h"
 
+#include <stdio.h>
+
 static int allocations, checks;
 
 /* The linker routes the library's calls of three of its own functions through these. */
@@ -129,6 +131,8 @@ START_TEST(each_driver_call_may_fail) {
     ck_assert_int_eq(use_everything(second_cards[_i], program, is_cuda, &calls, state), HAUL_OK);
     ck_assert_int_eq(state->worked_on, 1);
     ck_assert_int_gt(calls, 40);
+    printf("%d calls of %s fail in turn\n", calls, second_cards[_i]);
+
     state->failure = 999;
     for (int call = 1; call <= calls; call++) {
         state->calls = 0;

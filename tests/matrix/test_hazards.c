@@ -1,6 +1,6 @@
-/* wgmma reads shared memory through the asynchronous proxy, until its wait. A tile that cp.async or stores filled therefore needs a
- * proxy fence first, and a refill needs the wait and a barrier but no fence. Each test shows that haul places these, and that the
- * checker misses none of them once it is taken out again. */
+/* wgmma reads shared memory through the asynchronous proxy, until its wait. A tile that cp.async or stores filled therefore needs
+ * a proxy fence first, and a refill needs the wait and a barrier but no fence. Each test shows that haul places these, and that
+ * the checker misses none of them once it is taken out again. */
 #include "codegen/program.h"
 #include "support/devices.h"
 #include "support/kernel_text.h"

@@ -33,6 +33,7 @@ foreach(file ${inner} ${outer})
     list(FIND order "${first}" included_level)
     if(included_level GREATER level OR path MATCHES "\\.\\./")
       message(SEND_ERROR "${file} may not include ${path}")
+    elseif(path STREQUAL "cuda.h" AND file MATCHES "^examples/cuda/") # an application that has the toolkit
     elseif(path MATCHES "^(llvm|cuda|hip/|nvrtc)" AND NOT (file MATCHES "^jit/" AND first STREQUAL "llvm-c"))
       message(SEND_ERROR "${file} may not include ${path}: only jit/ knows LLVM, by its C API, and nothing needs a toolkit")
     endif()

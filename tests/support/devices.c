@@ -62,13 +62,13 @@ const char *test_device_id(int index) { return index < test_device_count() ? dev
 haul_device *open_device(const char *id) {
     haul_device *device = NULL;
     ASSERT_OK(haul_device_open(id, &device, &diag));
-    return device;
+    return KEEP(device);
 }
 
 haul_kernel *finish_kernel(haul_builder *b) {
     haul_kernel *kernel = NULL;
     ASSERT_OK(haul_builder_finish(b, &kernel, &diag));
-    return kernel;
+    return KEEP(kernel);
 }
 
 haul_status try_compile(const haul_kernel *kernel, const char *target, const haul_compile_options *options,
@@ -84,7 +84,7 @@ haul_program *compile_for(const haul_kernel *kernel, const char *target, const h
     haul_diag *diag = NULL;
     haul_status status = try_compile(kernel, target, options, &program, &diag);
     ck_assert_msg(status == HAUL_OK, "%s for %s: %.3000s", haul_kernel_name(kernel), target, haul_diag_text(diag));
-    return program;
+    return KEEP(program);
 }
 
 const char *output_of(const haul_program *program, haul_output output, size_t *out_size) {
@@ -102,7 +102,9 @@ char *final_code_of(const haul_program *program) {
 test_run run_load(haul_device *device, haul_program *program) {
     test_run run = {.device = device, .program = program};
     ASSERT_OK(haul_function_load(device, program, &run.function, &diag));
-    ASSERT_OK(haul_launch_create(run.function, &run.launch, &diag));
+    ASSERT_OK(haul_launch_create(KEEP(run.function), &run.launch, &diag));
+    KEEP(run.launch);
+
     return run;
 }
 

@@ -30,7 +30,7 @@ haul_kernel *parsed_kernel(const char *text) {
     haul_diag *diag = NULL;
     if (haul_kernel_parse(text, strlen(text), "test.haul", NULL, 0, &kernel, &diag) != HAUL_OK)
         ck_abort_msg("%s\n%.3000s", haul_diag_text(diag), text);
-    return kernel;
+    return KEEP(kernel);
 }
 
 typedef struct comparison {

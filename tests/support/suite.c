@@ -33,6 +33,8 @@ int main(int argc, char **argv) {
     suite_add_tcase(suite, tests);
     SRunner *runner = srunner_create(suite);
     add_tests(tests);
+    tcase_add_checked_fixture(tests, NULL, destroy_kept);
+
     srunner_run_all(runner, CK_ENV);
     bool passed = srunner_ntests_run(runner) > 0 && srunner_ntests_failed(runner) == 0;
     srunner_free(runner);

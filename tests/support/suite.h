@@ -2,7 +2,7 @@
 #ifndef TESTS_SUPPORT_SUITE_H
 #define TESTS_SUPPORT_SUITE_H
 
-#include "haul/haul.h"
+#include "support/kept.h"
 
 #include <check.h>
 #include <stdbool.h>

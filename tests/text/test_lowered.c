@@ -12,8 +12,6 @@ static void set_up(void) {
     sum = store->args[1];
 }
 
-static void tear_down(void) { haul_kernel_destroy(kernel); }
-
 static void assert_prints(const hl_op *blamed, const char *expected) {
     hl_text text = {0};
     hl_print_kernel(&text, kernel, 0, blamed, "it is wrong\nand here is why");
@@ -69,7 +67,7 @@ START_TEST(a_list_or_a_nest_without_end_is_cut) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    tcase_add_checked_fixture(tests, set_up, tear_down);
+    tcase_add_checked_fixture(tests, set_up, NULL);
     tcase_add_test(tests, the_passes_own_ops_marks_and_offsets_show);
     tcase_add_test(tests, the_message_stands_under_its_op);
     tcase_add_test(tests, bad_operands_are_shown);

@@ -75,7 +75,7 @@ haul_tuner *bare_tuner(haul_device *device, haul_tune_options options) {
     haul_tuner *tuner = NULL;
     options.size = sizeof options;
     ASSERT_OK(haul_tuner_create("scale", device, &options, &tuner, &diag));
-    return tuner;
+    return KEEP(tuner);
 }
 
 void set_scale_problem(haul_tuner *tuner, int64_t length, float factor) {

@@ -38,6 +38,8 @@ static int count_right(haul_device *device, const haul_program *program) {
     check(haul_memory_download(device, y, device_y, sizeof y, NULL, &diag));
     int right = 0;
     for (int i = 0; i < LENGTH; i++) right += y[i] == 3 * x[i];
+    haul_launch_destroy(launch);
+    haul_function_destroy(function);
     return right;
 }
 
@@ -56,7 +58,11 @@ int main(int argc, char **argv) {
     check(haul_program_output(program, HAUL_OUTPUT_REPORT, &text, NULL, &diag));
     printf("%s", text);
     if (haul_program_output(program, HAUL_OUTPUT_LLVM, &text, NULL, &diag) != HAUL_OK) printf("%s\n", haul_diag_text(diag));
+    haul_diag_destroy(diag);
+
     check(haul_device_open(argv[2], &device, &diag));
     printf("%d of %d are right\n", count_right(device, program), LENGTH);
+    haul_program_destroy(program);
+    haul_device_destroy(device);
     return EXIT_SUCCESS;
 }

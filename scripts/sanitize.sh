@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# Builds with clang, and runs the C tests under ASan, UBSan and LSan, and the threaded ones under TSan. Arguments go to ctest.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+source scripts/setup.sh
+
+need_sanitized build/asan address,undefined
+build build/asan all
+# The tests of ptxas give it what the others have compiled already.
+run_tests build/asan -E ptxas "$@"
+(($# == 0)) || exit 0
+
+need_sanitized build/tsan thread
+mapfile -t threaded < <(ctest --test-dir build/tsan -N -L threads | sed -n 's/^ *Test *#.*: //p')
+build build/tsan "${threaded[@]}"
+run_tests build/tsan -L threads
