@@ -13,7 +13,7 @@ enum { BEST = -1, VECTOR_BYTES = 16, MOST_DEPTH = 1 << 30 };
 /* The setting, or what suits the chip where it is left at BEST. */
 static int32_t setting(const ref_problem *problem, const haul_target *target, int which) {
     /* clang-format off */
-    static const int32_t with_wgmma[] = {[STAGES] = 3, 128, 256, 64, 256, 1, 2, BEST, 0};
+    static const int32_t with_wgmma[] = {[STAGES] = 3, 128, 256, 64, 256, 1, 1, BEST, 0};
     static const int32_t with_room[]  = {[STAGES] = 3, 128, 128, 32, 128, 1, 1, 0, 0};
     static const int32_t in_64_kib[]  = {[STAGES] = 3, 128, 128, 32, 256, 0, 1, 0, 1};
     /* clang-format on */
@@ -130,7 +130,7 @@ const ref_kernel ref_gemm = {
                  [BLOCKS] = {"blocks", BEST, BEST, BEST, 65536, "persistent blocks; 0 for one a tile"},
                  [DIRECT] = {"direct", BEST, BEST, BEST, 1,
                              "1 to store c from registers, which leaves shared memory to the rings"},
-                 [BAND] = {"band", 8, 2, 1, 1024, "rows of tiles that are computed before moving down"}},
+                 [BAND] = {"band", 16, 2, 1, 1024, "rows of tiles that are computed before moving down"}},
     .arguments = {{"a", HAUL_READ, 2, {M, K}}, {"b", HAUL_READ, 2, {K, N}}, {"c", HAUL_WRITE, 2, {M, N}}},
     .dtype = HAUL_F16,
     .dtypes = REF_DTYPE(HAUL_F16) | REF_DTYPE(HAUL_BF16),

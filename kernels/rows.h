@@ -14,7 +14,7 @@ enum { REF_MOST_HELD = 32 }; /* the elements of a whole row that one thread may 
     {[REF_ROWS] = {"rows", 256, 9, 1, REF_MAX_EXTENT, "rows"},                 \
      [REF_COLS] = {"cols", 4096, 523, 1, REF_MAX_EXTENT, "elements in a row"}, \
      [REF_STAGES] = {"stages", 3, 3, 1, REF_MAX_STAGES, "slots in the ring"},  \
-     [REF_TILES] = {"tiles", 8, 7, 1, 4096, "rows that a block takes, if they fit"}}
+     [REF_TILES] = {"tiles", 2, 7, 1, 4096, "rows that a block takes, if they fit"}}
 
 typedef struct ref_rows {
     uint32_t stages;

@@ -54,7 +54,7 @@ const ref_kernel ref_transpose = {
     .settings = {[ROWS] = {"rows", 512, 67, 1, REF_MAX_EXTENT, "rows of x"},
                  [COLS] = {"cols", 2048, 421, 1, REF_MAX_EXTENT, "columns of x"},
                  [STAGES] = {"stages", 3, 3, 1, REF_MAX_STAGES, "slots in the ring"},
-                 [TILES] = {"tiles", 8, 6, 1, 4096, "tiles that a block moves"}},
+                 [TILES] = {"tiles", 2, 6, 1, 4096, "tiles that a block moves"}},
     .arguments = {{"x", HAUL_READ, 2, {ROWS, COLS}}, {"y", HAUL_WRITE, 2, {COLS, ROWS}}},
     .dtype = HAUL_F32,
     .dtypes = REF_FLOAT_DTYPES,
