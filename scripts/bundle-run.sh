@@ -4,7 +4,7 @@
 set -uo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 mkdir -p "${OUT:-.}/logs" && out=$(cd "${OUT:-.}" && pwd) && cd "$here" && : >"$out/summary.txt" || exit 2
-export HAUL_TEST_DEVICES=gpu PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin
+export HAUL_TEST_DEVICES=gpu HAUL_TEST_OLDER_TARGETS=1 PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin
 
 # Only a library that the host lacks is taken from the spares, since its GPU driver may need the host's own.
 spares=$(mktemp -d)

@@ -13,7 +13,7 @@ configure $folder -DHAUL_STATIC_LLVM=ON -DHAUL_TESTS_USE_SHARED=ON
 # The benchmarks run in full, so their smoke test stays behind.
 mapfile -t programs < <(ctest --test-dir $folder -N -L device -E '^bench_' |
   sed -n -e 's|^ *Test *#.*: example_|examples/|p' -e 's|^ *Test *#.*: |tests/|p')
-programs+=(bin/haul-bench)
+programs+=(bin/haul-bench bin/haul-alone)
 build $folder haul-command "${programs[@]#*/}"
 programs+=(bin/haul lib/haul-worker)
 
@@ -21,7 +21,7 @@ rm -rf $stage
 mkdir -p $stage/lib/spare
 cp scripts/bundle-run.sh $stage/run
 cp LICENSE $stage
-for program in "${programs[@]}" lib/libhaul.so.0; do
+for program in "${programs[@]}" lib/libhaul.so.0 lib/libhaul-runtime.so.0; do
   mkdir -p "$stage/${program%/*}"
   strip -o "$stage/$program" "$folder/$program"
 done
@@ -30,7 +30,7 @@ done
 (cd $stage && ldd "${programs[@]}") | awk '$2 == "=>" { print $1, $3 }' | sort -u | while read -r name path; do
   case $name in
     libLLVM*) fail "the bundle needs $name" ;;
-    libhaul.* | libc.* | libm.* | libdl.* | librt.* | libpthread.* | libstdc++.* | libgcc_s.*) ;;
+    libhaul* | libc.* | libm.* | libdl.* | librt.* | libpthread.* | libstdc++.* | libgcc_s.*) ;;
     *) cp "$path" "$stage/lib/spare/$name" ;;
   esac
 done

@@ -81,16 +81,27 @@ static void check_bulk_flags(const hl_op *op) {
         HL_WRONG(op, "the multicast mask is %s; it has a bit for each of at most 16 blocks", hl_describe(mask));
 }
 
+/* The PTX ISA lists .b64 for and, or and xor, but on an H200 `and` through a map of i64 is an illegal instruction. */
+static bool engine_reduces(int64_t how, haul_type type) {
+    bool orders = how == HAUL_ATOMIC_MIN || how == HAUL_ATOMIC_MAX;
+    switch (type) {
+    case HAUL_I32:
+    case HAUL_U32:
+    case HAUL_U64: return how != HAUL_ATOMIC_EXCHANGE;
+    case HAUL_I64: return orders;
+    case HAUL_F16:
+    case HAUL_BF16: return orders || how == HAUL_ATOMIC_ADD;
+    case HAUL_F32: return how == HAUL_ATOMIC_ADD;
+    default: return false;
+    }
+}
+
 static void check_reduction(const hl_op *op) {
     haul_type type = op->args[0]->view->element;
-    bool integer = hl_is_integer(type) && haul_type_size(type) >= 4, half = type == HAUL_F16 || type == HAUL_BF16;
-    bool exists = op->attr[1] == HAUL_ATOMIC_ADD ? (integer && type != HAUL_I64) || half || type == HAUL_F32
-                  : op->attr[1] == HAUL_ATOMIC_MIN || op->attr[1] == HAUL_ATOMIC_MAX
-                      ? integer || half
-                      : integer && op->attr[1] != HAUL_ATOMIC_EXCHANGE;
-    if (!exists)
-        HL_WRONG(op, "the tensor engine has no %s of %s", hl_attr_word_of(hl_op_table[op->code].attrs[1], op->attr[1]),
-                 haul_type_name(type));
+    if (engine_reduces(op->attr[1], type)) return;
+    HL_WRONG(op, "the tensor engine has no %s of %s%s", hl_attr_word_of(hl_op_table[op->code].attrs[1], op->attr[1]),
+             haul_type_name(type),
+             type == HAUL_I64 && engine_reduces(op->attr[1], HAUL_U64) ? "; a map of u64 gives the same bits" : "");
 }
 
 /* The engine takes the innermost coordinate in units of 16 bytes, and stores no box that begins before its view. */

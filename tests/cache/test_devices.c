@@ -5,8 +5,7 @@
 
 START_TEST(an_opened_program_runs) {
     haul_device *device = open_device(test_device_id(_i));
-    const haul_target *target = NULL;
-    ASSERT_OK(haul_target_find(haul_device_get_info(device)->target, &target, &diag));
+    const haul_target *target = target_run_by(device, 0);
     assert_sample_runs(device, reopened(program_of(sample_text, target->name)));
     if (target->engines & HAUL_ENGINE_TENSOR) assert_boxes_run(device, reopened(program_of(boxes_text, target->name)));
 }

@@ -50,8 +50,7 @@ END_TEST
 
 START_TEST(bulk_stream_is_exact_or_refused) {
     haul_device *device = open_device(devices[_i]);
-    const haul_target *target = NULL;
-    ASSERT_OK(haul_target_find(haul_device_get_info(device)->target, &target, &diag));
+    const haul_target *target = target_run_by(device, 0);
     haul_device_destroy(device);
     if (target->engines & HAUL_ENGINE_BULK) sweep("bulk_stream", devices[_i]);
     else ASSERT_CONTAINS(shell(3, "haul run bulk_stream --device %s", devices[_i]).err, target->name);

@@ -11,6 +11,7 @@ enum { OTHER_OPTIONS_PERIOD = 8 };
 /* For each device and case. The tests' processes share it. */
 static struct tally {
     int passed, skipped, left_to_peers;
+    bool has_faulted; /* on purpose, after which a GPU runs nothing more in that process */
 } *tallies;
 
 /* Targets of one vendor and warp size take turns at the heavy trials. */
@@ -37,6 +38,8 @@ static void run_variant(haul_device *device, const haul_target *target, const co
     }
     if (t.refusal) tally->skipped++;
     else tally->passed++;
+    tally->has_faulted |= t.assertion != NULL;
+
     haul_kernel_destroy(kernel);
     trial_release(&t);
 }
@@ -45,13 +48,15 @@ START_TEST(computes_what_plain_c_does) {
     int device_index = _i / case_count(), case_index = _i % case_count();
     const conformance_case *c = case_at(case_index);
     haul_device *device = open_device(test_device_id(device_index));
-    const haul_target *target = NULL;
-    ASSERT_OK(haul_target_find(haul_device_get_info(device)->target, &target, &diag));
+    const haul_target *target = target_run_by(device, 0);
+
     bool shares = c->weight == HEAVY && haul_device_get_info(device)->backend == HAUL_BACKEND_CPU && test_device_count() > 1;
     for (int variant = 0; variant < c->variants; variant++) {
         if (shares && !has_turn(target, case_index + variant)) tallies[_i].left_to_peers++;
         else run_variant(device, target, c, variant, device_index + case_index + variant, &tallies[_i]);
     }
+    for (int older = 1; !tallies[_i].has_faulted && (target = target_run_by(device, older)); older++)
+        for (int variant = 0; variant < c->variants; variant++) run_variant(device, target, c, variant, 1, &(struct tally){0});
     haul_device_destroy(device);
 }
 END_TEST
@@ -61,7 +66,9 @@ START_TEST(accounts_for_every_trial) {
     int trials = 0;
     const struct tally *row = &tallies[(ptrdiff_t)_i * case_count()];
     for (int i = 0; i < case_count(); i++) {
-        sum = (struct tally){sum.passed + row[i].passed, sum.skipped + row[i].skipped, sum.left_to_peers + row[i].left_to_peers};
+        sum.passed += row[i].passed;
+        sum.skipped += row[i].skipped;
+        sum.left_to_peers += row[i].left_to_peers;
         trials += case_at(i)->variants;
     }
     printf("%-12s %3d passed, %3d run for a like target, %3d SKIPPED as beyond the chip:", test_device_id(_i), sum.passed,

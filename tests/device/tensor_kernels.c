@@ -67,7 +67,7 @@ haul_builder *move_boxes(const box_case *c) {
 
 reduction_case reduction_case_at(int index) {
     static const haul_type types[] = {HAUL_I32, HAUL_U32, HAUL_U64, HAUL_I64, HAUL_F16, HAUL_BF16};
-    enum { BITWISE = 12, INTEGERS = 4, TYPES = 6 };
+    enum { BITWISE = 9, INTEGERS = 3, TYPES = 6 };
     if (index < BITWISE) return (reduction_case){HAUL_ATOMIC_AND + index / INTEGERS, types[index % INTEGERS]};
     reduction_case c = {HAUL_ATOMIC_ADD + (index - BITWISE) / TYPES, types[(index - BITWISE) % TYPES]};
     if (c.op == HAUL_ATOMIC_ADD && c.element == HAUL_I64) c.element = HAUL_F32;

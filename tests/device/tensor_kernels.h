@@ -25,7 +25,7 @@ typedef struct reduction_case {
     haul_type element;
 } reduction_case;
 
-enum { REDUCTION_CASES = 30, REDUCED_ROWS = 4, REDUCED_COLUMNS = 16 };
+enum { REDUCTION_CASES = 27, REDUCED_ROWS = 4, REDUCED_COLUMNS = 16 };
 reduction_case reduction_case_at(int index);
 /* Block i reduces terms[i] into the box of the map `y` at its origin. */
 haul_builder *reduce_boxes(reduction_case c);

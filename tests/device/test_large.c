@@ -45,10 +45,9 @@ static test_run load_way(haul_device *device, const char *body, char *memory) {
 
 START_TEST(the_far_end_is_reached) {
     haul_device *device = open_device(test_device_id(_i));
-    const haul_target *target = NULL;
+    const haul_target *target = target_run_by(device, 0);
     char *memory = NULL, got[MOVED];
     const int64_t far = (rows - 1) * row_bytes;
-    ASSERT_OK(haul_target_find(haul_device_get_info(device)->target, &target, &diag));
     ASSERT_OK(haul_memory_allocate(device, 2 * (size_t)(far + MOVED), (void **)&memory, &diag));
     for (int way = 0; way < COUNT_OF(ways); way++) {
         if (ways[way].needs & ~target->engines) continue;

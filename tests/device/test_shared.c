@@ -4,8 +4,7 @@
 
 START_TEST(a_static_array_may_take_all_of_shared_memory) {
     haul_device *device = open_device(test_device_id(_i));
-    const haul_target *target = NULL;
-    ASSERT_OK(haul_target_find(haul_device_get_info(device)->target, &target, &diag));
+    const haul_target *target = target_run_by(device, 0);
     uint32_t limit = haul_device_get_info(device)->max_shared_bytes;
     int64_t count = (limit < target->max_shared_bytes ? limit : target->max_shared_bytes) / 4;
     ck_assert_int_gt(count * 4, 48 << 10);

@@ -2,16 +2,10 @@
 #include "kernels.h"
 #include "support/devices.h"
 
-static const haul_target *target_of(const haul_device *device) {
-    const haul_target *target = NULL;
-    ASSERT_OK(haul_target_find(haul_device_get_info(device)->target, &target, &diag));
-    return target;
-}
-
-static test_run load(haul_device *device, const ref_problem *problem) {
+static test_run load(haul_device *device, const haul_target *target, const ref_problem *problem) {
     haul_kernel *kernel = NULL;
-    ASSERT_OK(ref_build(problem, target_of(device), &kernel, &diag));
-    test_run run = run_create(device, kernel);
+    ASSERT_OK(ref_build(problem, target, &kernel, &diag));
+    test_run run = run_load(device, compile_for(kernel, target->name, NULL));
     haul_kernel_destroy(kernel);
     return run;
 }
@@ -28,29 +22,25 @@ static void assert_right(const test_run *run, ref_problem problem) {
     ref_data_release(&data);
 }
 
-static void assert_problem(haul_device *device, ref_problem problem) {
-    test_run run = load(device, &problem);
-    assert_right(&run, problem);
-    run_destroy(&run);
+/* Each dtype at one of 1 to 5 stages, so that both are covered in few compiles. */
+static void assert_dtypes(haul_device *device, const haul_target *target, ref_problem problem, int turn) {
+    for (problem.dtype = HAUL_BOOL; problem.dtype <= HAUL_F8E5M2; problem.dtype++) {
+        if (!(problem.kernel->dtypes & REF_DTYPE(problem.dtype))) continue;
+        if (problem.kernel->matrix_units && problem.dtype == HAUL_BF16 && !(target->matrix_units & HAUL_MATRIX_BF16)) continue;
+        *ref_value(&problem, "stages") = 1 + turn++ % 5;
+        test_run run = load(device, target, &problem);
+        assert_right(&run, problem);
+        run_destroy(&run);
+    }
 }
 
-/* Each dtype at one of 1 to 5 stages, so that both are covered in few compiles. */
 START_TEST(small_problems) {
     haul_device *device = open_device(test_device_id(_i));
-    for (uint32_t i = 0; i < ref_kernel_count(); i++) {
-        ref_problem problem = ref_problem_small(ref_kernel_at(i));
-        if (!ref_kernel_suits(problem.kernel, target_of(device))) continue;
-        int turn = _i;
-        for (problem.dtype = HAUL_BOOL; problem.dtype <= HAUL_F8E5M2; problem.dtype++) {
-            *ref_value(&problem, "stages") = 1 + turn % 5;
-            if (!(problem.kernel->dtypes & REF_DTYPE(problem.dtype))) continue;
-            if (problem.kernel->matrix_units && problem.dtype == HAUL_BF16 &&
-                !(target_of(device)->matrix_units & HAUL_MATRIX_BF16))
-                continue;
-            assert_problem(device, problem);
-            turn++;
-        }
-    }
+    const haul_target *target;
+    for (int t = 0; (target = target_run_by(device, t)); t++)
+        for (uint32_t i = 0; i < ref_kernel_count(); i++)
+            if (ref_kernel_suits(ref_kernel_at(i), target))
+                assert_dtypes(device, target, ref_problem_small(ref_kernel_at(i)), _i);
     haul_device_destroy(device);
 }
 END_TEST
@@ -59,7 +49,7 @@ END_TEST
 static void sweep_lengths(haul_device *device, ref_problem problem, int64_t tile) {
     for (int stages = 1; stages <= 5; stages++) {
         *ref_value(&problem, "stages") = stages;
-        test_run run = load(device, &problem);
+        test_run run = load(device, target_run_by(device, 0), &problem);
         for (int64_t tiles = 0; tiles <= *ref_value(&problem, "tiles") + 1; tiles++) {
             for (int64_t n = tiles ? tiles * tile - 1 : 0; n <= tiles * tile + 1; n++) {
                 *ref_value(&problem, "n") = n;
@@ -74,7 +64,8 @@ START_TEST(streams_of_every_length) {
     haul_device *device = open_device(test_device_id(_i));
     ref_problem stream = ref_problem_small(&ref_stream), bulk = ref_problem_small(&ref_bulk_stream);
     sweep_lengths(device, stream, 4 * *ref_value(&stream, "threads"));
-    if (ref_kernel_suits(&ref_bulk_stream, target_of(device))) sweep_lengths(device, bulk, 256 * *ref_value(&bulk, "tile_kib"));
+    if (ref_kernel_suits(&ref_bulk_stream, target_run_by(device, 0)))
+        sweep_lengths(device, bulk, 256 * *ref_value(&bulk, "tile_kib"));
     haul_device_destroy(device);
 }
 END_TEST

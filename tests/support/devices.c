@@ -65,6 +65,17 @@ haul_device *open_device(const char *id) {
     return KEEP(device);
 }
 
+const haul_target *target_run_by(const haul_device *device, int index) {
+    static const char *const older[] = {"sm_75", "sm_80"};
+    const haul_device_info *info = haul_device_get_info(device);
+    const haul_target *target = NULL;
+    if (index && (info->backend != HAUL_BACKEND_CUDA || !getenv("HAUL_TEST_OLDER_TARGETS") || index > COUNT_OF(older) ||
+                  strcmp(info->target, older[0]) == 0))
+        return NULL;
+    ASSERT_OK(haul_target_find(index ? older[index - 1] : info->target, &target, &diag));
+    return target;
+}
+
 haul_kernel *finish_kernel(haul_builder *b) {
     haul_kernel *kernel = NULL;
     ASSERT_OK(haul_builder_finish(b, &kernel, &diag));

@@ -13,6 +13,9 @@ int test_device_count(void);
 const char *test_device_id(int index);
 
 haul_device *open_device(const char *id);
+/* The device's own target at index 0, and NULL past the last. Under HAUL_TEST_OLDER_TARGETS an NVIDIA GPU also gets sm_75 and
+ * sm_80, whose copies and products take other paths, so that one card tries them all. */
+const haul_target *target_run_by(const haul_device *device, int index);
 haul_kernel *finish_kernel(haul_builder *b);
 
 /* Both add HAUL_COMPILE_VERIFY to `options`, which may be NULL. */

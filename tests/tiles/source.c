@@ -44,8 +44,7 @@ void launch_source(test_run *run, const char *source, const char *what) {
 
 const haul_target *target_of_device(int device) {
     haul_device *opened = open_device(test_device_id(device));
-    const haul_target *target = NULL;
-    ASSERT_OK(haul_target_find(haul_device_get_info(opened)->target, &target, &diag));
+    const haul_target *target = target_run_by(opened, 0);
     haul_device_destroy(opened);
     return target;
 }
