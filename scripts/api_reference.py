@@ -11,7 +11,9 @@ PARTS = {
     "Compiling and running": ["compile", "cache", "device", "launch", "check", "tune"],
 }
 COMMENT = re.compile(r"^/\*(.*?)\*/\n", re.DOTALL | re.MULTILINE)
-PLUMBING = re.compile(r"^#(ifndef HAUL_\w+_H\n#define .*|include .*|ifdef __cplusplus\n(.*\n)*?#endif)\n|#endif\n\Z", re.MULTILINE)
+PLUMBING = re.compile(
+    r"^#(ifndef HAUL_\w+_H\n#define .*|include .*|ifdef __cplusplus\n(.*\n)*?#endif)\n|#endif\n\Z", re.MULTILINE
+)
 
 
 def prose(comment: str) -> str:
@@ -33,7 +35,10 @@ def reference() -> str:
     listed = [name for names in PARTS.values() for name in names]
     if unlisted := {path.stem for path in FOLDER.glob("*.h")} - {*listed, "haul", "locations"}:
         raise SystemExit(f"PARTS lacks {unlisted}")
-    blocks = ["# C API reference", "`./dev docs` makes this page from the headers in `include/haul/`. `<haul/haul.h>` includes them all."]
+    blocks = [
+        "# C API reference",
+        "`./dev docs` makes this page from the headers in `include/haul/`. `<haul/haul.h>` includes them all.",
+    ]
     blocks.append("\n".join(f"- {part}: " + ", ".join(f"[{n}.h](#{n}h)" for n in names) for part, names in PARTS.items()))
     for part, names in PARTS.items():
         blocks += [f"## {part}", *map(section, names)]
