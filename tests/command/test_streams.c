@@ -65,7 +65,8 @@ START_TEST(random_data_is_compared) {
 END_TEST
 
 START_TEST(a_wrong_result_is_status_1_and_saves_nothing) {
-    printed run = shell(1, "haul run stream --device %s -D n=20000 --grid 1 --out y=y.npy", devices[_i]);
+    printed run =
+        shell(1, "haul run stream --device %s -D n=20000 -D threads=256 -D tiles=16 --grid 1 --out y=y.npy", devices[_i]);
     ASSERT_CONTAINS(run.err, "wrong result: 3616 of the 20000 elements of y are wrong; the first, number 16384,");
     ck_assert_str_eq(shell(0, "ls -A").out, "");
 }

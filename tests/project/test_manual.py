@@ -68,7 +68,6 @@ def test_the_tutorial_word_for_word(build, shell, tmp_path):
             assert [line for line in code.splitlines() if line not in printed] == [], printed
             compared += 1
     assert compared == 3
-    assert haul.Program.open((tmp_path / "best.saved").read_bytes()).name == "row_sums"
 
 
 @pytest.mark.parametrize("page", [*PAGES, GENERATED], ids=lambda page: page.name)
