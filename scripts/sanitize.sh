@@ -4,6 +4,9 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/setup.sh
 
+# One model for each way of copying; the other targets take the same paths through haul. HAUL_TEST_DEVICES=cpu runs them all.
+export HAUL_TEST_DEVICES=${HAUL_TEST_DEVICES:-cpu:sm_80,cpu:sm_90,cpu:gfx942,cpu:gfx1100,cpu:gfx1250}
+
 need_sanitized build/asan address,undefined
 build build/asan all
 # The tests of ptxas give it what the others have compiled already.

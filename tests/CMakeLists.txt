@@ -3,6 +3,14 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(CHECK REQUIRED IMPORTED_TARGET check)
 
+# GNU ld takes over a second for each test, to read LLVM's symbols.
+include(CheckLinkerFlag)
+set(use_lld "-B${LLVM22_TOOLS_DIR}" -fuse-ld=lld)
+check_linker_flag(C "${use_lld}" HAUL_HAVE_LLD)
+if(HAUL_HAVE_LLD)
+  add_link_options(${use_lld})
+endif()
+
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(haul_test_support STATIC ${support_sources})
 target_include_directories(haul_test_support PUBLIC .)

@@ -1,4 +1,4 @@
-/* Compiles every case for every target, down to what the driver loads. */
+/* Compiles every case for every target that HAUL_TEST_DEVICES leaves, down to what the driver loads. */
 #include "conformance/cases.h"
 
 #include <stdlib.h>
@@ -27,5 +27,7 @@ START_TEST(compiles_or_is_refused_as_foreseen) { judge_programs(_i / case_count(
 END_TEST
 
 void add_tests(TCase *tests) {
-    tcase_add_loop_test(tests, compiles_or_is_refused_as_foreseen, 0, (int)haul_target_count() * case_count());
+    for (int i = 0; i < (int)haul_target_count(); i++)
+        if (is_modelled(haul_target_at((uint32_t)i)))
+            tcase_add_loop_test(tests, compiles_or_is_refused_as_foreseen, i * case_count(), (i + 1) * case_count());
 }

@@ -14,15 +14,15 @@ static struct tally {
     bool has_faulted; /* on purpose, after which a GPU runs nothing more in that process */
 } *tallies;
 
-/* Targets of one vendor and warp size take turns at the heavy trials. */
+/* The models of one vendor and warp size take turns at the heavy trials. */
 static bool has_turn(const haul_target *target, int turn) {
     int peers = 0, place = 0;
     for (uint32_t i = 0; i < haul_target_count(); i++) {
         const haul_target *other = haul_target_at(i);
         if (other == target) place = peers;
-        peers += other->vendor == target->vendor && other->warp_size == target->warp_size;
+        peers += is_modelled(other) && other->vendor == target->vendor && other->warp_size == target->warp_size;
     }
-    return peers && turn % peers == place;
+    return !peers || turn % peers == place;
 }
 
 static void run_variant(haul_device *device, const haul_target *target, const conformance_case *c, int variant, int turn,
@@ -50,7 +50,7 @@ START_TEST(computes_what_plain_c_does) {
     haul_device *device = open_device(test_device_id(device_index));
     const haul_target *target = target_run_by(device, 0);
 
-    bool shares = c->weight == HEAVY && haul_device_get_info(device)->backend == HAUL_BACKEND_CPU && test_device_count() > 1;
+    bool shares = c->weight == HEAVY && haul_device_get_info(device)->backend == HAUL_BACKEND_CPU;
     for (int variant = 0; variant < c->variants; variant++) {
         if (shares && !has_turn(target, case_index + variant)) tallies[_i].left_to_peers++;
         else run_variant(device, target, c, variant, device_index + case_index + variant, &tallies[_i]);

@@ -42,8 +42,9 @@ static void add_gpus(void) {
     if (waitpid(child, &status, 0) != child || status != 0) fail_program("listing the GPUs failed", "");
 }
 
-static void add_device(const char *prefix, const char *name) {
-    (void)snprintf(devices.ids[devices.count++], MAX_ID, "%s%s", prefix, name);
+static void add_device(const char *prefix, const char *name, size_t length) {
+    if (devices.count == MAX_DEVICES) fail_program("too many devices at ", name);
+    (void)snprintf(devices.ids[devices.count++], MAX_ID, "%s%.*s", prefix, (int)length, name);
 }
 
 int test_device_count(void) {
@@ -51,13 +52,20 @@ int test_device_count(void) {
     const char *wanted = getenv("HAUL_TEST_DEVICES");
     bool all = !wanted || !*wanted, gpus = all || strcmp(wanted, "gpu") == 0, cpus = all || strcmp(wanted, "cpu") == 0;
     if (gpus) add_gpus();
-    for (uint32_t i = 0; cpus && i < haul_target_count(); i++) add_device("cpu:", haul_target_at(i)->name);
-    if (!gpus && !cpus) add_device("", wanted);
+    for (uint32_t i = 0; cpus && i < haul_target_count(); i++) add_device("cpu:", haul_target_at(i)->name, MAX_ID);
+    for (const char *id = gpus || cpus ? "" : wanted; *(id += strspn(id, ",")); id += strcspn(id, ","))
+        add_device("", id, strcspn(id, ","));
     if (!devices.count) fail_program("no device suits HAUL_TEST_DEVICES=", wanted);
     return devices.count;
 }
 
 const char *test_device_id(int index) { return index < test_device_count() ? devices.ids[index] : NULL; }
+
+bool is_modelled(const haul_target *target) {
+    for (int i = 0; i < test_device_count(); i++)
+        if (strncmp(devices.ids[i], "cpu:", 4) == 0 && strcmp(devices.ids[i] + 4, target->name) == 0) return true;
+    return false;
+}
 
 haul_device *open_device(const char *id) {
     haul_device *device = NULL;

@@ -7,10 +7,12 @@
 #include "support/toolchain.h"
 
 /* Each GPU present, then "cpu:T" for every target. HAUL_TEST_DEVICES narrows the list: "gpu" or "cpu" keeps that kind, and
- * anything else is one device's id. A list that ends up empty fails the program. These two are safe in add_tests, as in
- *     tcase_add_loop_test(tests, my_test, 0, test_device_count()); */
+ * anything else is ids with commas between them. A list that ends up empty fails the program. These two are safe in add_tests, as
+ * in tcase_add_loop_test(tests, my_test, 0, test_device_count()); */
 int test_device_count(void);
 const char *test_device_id(int index);
+/* Whether the list has the CPU device's model of this target. */
+bool is_modelled(const haul_target *target);
 
 haul_device *open_device(const char *id);
 /* The device's own target at index 0, and NULL past the last. Under HAUL_TEST_OLDER_TARGETS an NVIDIA GPU also gets sm_75 and

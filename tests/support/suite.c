@@ -13,7 +13,8 @@ void skip_suite(const char *reason) {
 
 int count_of(const char *text, const char *words) {
     int count = 0;
-    for (const char *at = text; *words && (at = strstr(at, words)); at++) count++;
+    /* Not strstr, for which ASan measures the whole rest of the text at each call. */
+    for (const char *at = text; *at; at++) count += *at == *words && strncmp(at, words, strlen(words)) == 0;
     return count;
 }
 

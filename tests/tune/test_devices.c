@@ -1,6 +1,7 @@
 /* Validating, timing and isolating candidates on each GPU, and on the CPU device. */
 #include "tune/fixture.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static bool is_cpu(int device) { return strncmp(test_device_id(device), "cpu", 3) == 0; }
@@ -67,9 +68,8 @@ START_TEST(screening_finds_a_race_that_leaves_the_result_right) {
 }
 END_TEST
 
-static void assert_best_runs_here(haul_tuner *tuner, haul_device *device) {
-    haul_program *program = NULL;
-    ASSERT_OK(haul_trial_program(haul_tuner_trial(tuner, 0), &program, &diag));
+static void assert_scales(haul_program *program, haul_device *device) {
+
     test_run run = run_load(device, program);
     float x[LENGTH] = {[LENGTH - 1] = 5}, y[LENGTH] = {0};
     run_set_1d(&run, "x", HAUL_F32, x, LENGTH);
@@ -78,6 +78,12 @@ static void assert_best_runs_here(haul_tuner *tuner, haul_device *device) {
     run_launch(&run);
     ck_assert(y[LENGTH - 1] == 10);
     run_destroy(&run);
+}
+
+static void assert_best_runs_here(haul_tuner *tuner, haul_device *device) {
+    haul_program *program = NULL;
+    ASSERT_OK(haul_trial_program(haul_tuner_trial(tuner, 0), &program, &diag));
+    assert_scales(program, device);
 }
 
 START_TEST(a_fault_in_the_worker_spares_the_run_and_the_caller) {
@@ -104,6 +110,21 @@ START_TEST(a_hang_in_the_worker_spares_them_too) {
 }
 END_TEST
 
+START_TEST(the_command_saves_the_winner) {
+    write_text("scale.haul", scale_text);
+    printed p = shell(0, "haul tune scale.haul --device %s --shape x=256 --arg alpha=3 -D threads=64 -D flaw=0,1 -o best.saved",
+                      test_device_id(_i));
+    ASSERT_CONTAINS(p.out, "1 of 2 candidates passed");
+    size_t size = 0;
+    char *saved = read_file("best.saved", &size);
+    haul_program *program = NULL;
+    ASSERT_OK(haul_program_open(saved, size, &program, &diag));
+    free(saved);
+
+    assert_scales(program, open_device(test_device_id(_i)));
+}
+END_TEST
+
 START_TEST(a_fault_in_this_process_ends_the_run_and_is_remembered) {
     haul_device *device = open_device(test_device_id(_i));
     haul_tuner *tuner = scale_tuner(device, (haul_tune_options){0}, VALUES(64), VALUES(FAULTS, SOUND));
@@ -121,5 +142,6 @@ void add_tests(TCase *tests) {
     add_on_devices(tests, screening_finds_a_race_that_leaves_the_result_right, any_gpu);
     add_on_devices(tests, a_fault_in_the_worker_spares_the_run_and_the_caller, any_gpu);
     add_on_devices(tests, a_hang_in_the_worker_spares_them_too, gpus_and_one_cpu);
+    add_on_devices(tests, the_command_saves_the_winner, any_gpu);
     add_on_devices(tests, a_fault_in_this_process_ends_the_run_and_is_remembered, cuda_gpus);
 }
