@@ -44,7 +44,8 @@ static void add_gpus(void) {
 
 static void add_device(const char *prefix, const char *name, size_t length) {
     if (devices.count == MAX_DEVICES) fail_program("too many devices at ", name);
-    (void)snprintf(devices.ids[devices.count++], MAX_ID, "%s%.*s", prefix, (int)length, name);
+    if (snprintf(devices.ids[devices.count++], MAX_ID, "%s%.*s", prefix, (int)length, name) >= MAX_ID)
+        fail_program("too long an id: ", name);
 }
 
 int test_device_count(void) {
