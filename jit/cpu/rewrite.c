@@ -223,7 +223,8 @@ static void hook_access(rewriter *r, LLVMValueRef instruction, unsigned operand,
     }
     p->carries = p->in_shared && op && op->code == HL_STORE && op->args[1]->code == HL_LOAD &&
                  op->args[1]->marks & HL_MARK_PLACED && hl_target_has(r->unit->target, HL_HAS_LDS_DMA);
-    if (op && op->marks & HL_MARK_COUNTED) give_model(r, p, &hl_counted_model);
+    /* Not by its op: where LLVM makes one access of two in an if's arms, it drops their sites and keeps this. */
+    if (!LLVMIsACallInst(instruction) && LLVMGetVolatile(instruction)) give_model(r, p, &hl_counted_model);
     else if (hook == hl_on_shared && !LLVMIsACallInst(instruction)) give_model(r, p, &hl_bank_model);
     if (hook == hl_on_global && kind != HL_READ && !op) r->code->writes_anywhere = true;
 

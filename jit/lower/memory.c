@@ -55,7 +55,7 @@ static LLVMValueRef lower_local(hl_lowering *l, const hl_op *op) {
  * have one too, and haul's have none. The scope itself claims nothing. */
 static LLVMValueRef finish_access(hl_lowering *l, LLVMValueRef access, haul_type type) {
     LLVMSetAlignment(access, haul_type_size(type));
-    /* The CPU device runs no assembly, so there this does the work of `pin`. */
+    /* The CPU device runs no assembly, so there this does the work of `pin`, and tells the model what to count. */
     if (l->op->marks & HL_MARK_COUNTED && l->for_cpu) LLVMSetVolatile(access, true);
     if (l->op->args[0]->view->space == HL_SPACE_SHARED && hl_target_has(l->unit->target, HL_HAS_LDS_DMA)) {
         LLVMMetadataRef name = LLVMMDStringInContext2(l->context, "lds", 3), domain = LLVMMDNodeInContext2(l->context, &name, 1);

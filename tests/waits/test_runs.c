@@ -1,6 +1,7 @@
 /* Kernels that give the wrong answer, or a finding, if a count is too high or a mask is wrong. Copies land late. */
 #include "events.h"
 #include "nest.h"
+#include "support/fuzz.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -43,13 +44,34 @@ START_TEST(random_nests_read_what_they_awaited) {
     const char *asked = getenv("HAUL_TEST_NESTS");
     long nests = asked ? strtol(asked, NULL, 10) : haul_device_get_info(device)->backend == HAUL_BACKEND_CPU ? NESTS : 4 * NESTS;
     for (long i = 0; i < nests; i++)
-        run_nest(device, (uint64_t)_i << 20 | (uint64_t)i, styles[i % COUNT_OF(styles)],
+        run_nest(device, fuzz_seed() + ((uint64_t)_i << 20 | (uint64_t)i), styles[i % COUNT_OF(styles)],
                  i % 2 ? HAUL_OPT_FULL : HAUL_OPT_DEFAULT);
     haul_device_destroy(device);
 }
 END_TEST
 
 enum { THREADS = 64, RUN = 4, FLOATS = THREADS * RUN };
+
+/* At O3, LLVM makes one load of the two. */
+START_TEST(accesses_in_both_arms_count_when_merged) {
+    haul_device *device = open_device(test_device_id(_i));
+    haul_kernel *kernel =
+        parsed_kernel("haul 1; kernel k(x: read i32[192] strides(1), y: write i32[64]) { block 64; grid(1); shared s: i32[64]\n"
+                      "let t = thread_id(0); let copy = copy_async(s[t], x[t], 1); var other = 0\n"
+                      "if t % 3 == 0 { other = x[64 + t] } else { other = x[128 + t] }\n"
+                      "wait(copy); y[t] = s[t] + other }");
+    int32_t x[3 * THREADS], y[THREADS] = {0};
+    for (int i = 0; i < COUNT_OF(x); i++) x[i] = i;
+    const char *target = haul_device_get_info(device)->target;
+    test_run run = run_load(device, compile_for(kernel, target, &(haul_compile_options){.opt_level = HAUL_OPT_FULL}));
+    run_set_1d(&run, "x", HAUL_I32, x, COUNT_OF(x));
+    run_set_1d(&run, "y", HAUL_I32, y, THREADS);
+    run_launch(&run);
+    for (int t = 0; t < THREADS; t++) ck_assert_int_eq(y[t], 2 * t + (t % 3 ? 128 : 64));
+    run_destroy(&run);
+    haul_kernel_destroy(kernel);
+}
+END_TEST
 
 /* Shared memory holds -1, and each thread copies a run of 4 under the mask `valid`. */
 static void run_masked(int device_index, const char *valid, const char *mode, int n, float *y) {
@@ -115,6 +137,7 @@ void add_tests(TCase *tests) {
         for (int chip = 0; chip < CHIP_COUNT; chip++) counts = counts || strcmp(id + 4, chips[chip]) == 0;
         if (counts) tcase_add_loop_test(tests, random_nests_read_what_they_awaited, i, i + 1);
     }
+    tcase_add_loop_test(tests, accesses_in_both_arms_count_when_merged, 0, test_device_count());
     tcase_add_loop_test(tests, skip_keeps_and_zero_fill_clears, 0, test_device_count());
     tcase_add_test(tests, a_launch_checks_what_a_copy_assumes);
 }
