@@ -8,11 +8,11 @@ source scripts/setup.sh
 sources=${HAUL_SIMULATORS:-../shared}
 
 # A missing wait shows only when copies land late, and a missing barrier perhaps in one order only. So every chip runs late, and
-# each vendor in both orders and early too. --all runs every combination.
+# each vendor in both orders and early too. --all runs every test in every combination.
 runs=("80 late forward" "90 late reverse" "90 early forward"
   "gfx90a late forward" "gfx942 late reverse" "gfx950 late forward" "gfx950 early reverse")
 case ${1:-} in
-  "") ;;
+  "") left_to_late='^(conformance_|random_kernels|python_package|tune_)' ;; # slow, and about other things than a copy's landing
   --all) runs=({80,90,gfx90a,gfx942,gfx950}\ {late,early}\ {forward,reverse}) ;;
   *) fail "usage: ./dev simulate [--all]" ;;
 esac
@@ -38,14 +38,16 @@ simulate() (
   local prefix=${1^^} log=build/simulators/$2-$3-$4.log
   export LD_LIBRARY_PATH=$PWD/build/simulators/$1 HAUL_TEST_DEVICES=gpu
   export "${prefix}_ARCH=$2" "${prefix}_ASYNC=$3" "${prefix}_ORDER=$4"
-  local lacks=needs-hardware
+  local lacks=needs-hardware choice=()
+  if [[ $3 == early && -v left_to_late ]]; then choice=(-E "$left_to_late"); fi
+
   case $2 in
     80) lacks+='|needs-sm_90' ;;
     gfx*) lacks+='|needs-sm_' ;;
   esac
   echo "== $*"
   build/bin/haul devices | grep "$1" || fail "haul found no simulated GPU"
-  run_tests build --label-regex device --label-exclude "$lacks" | tee "$log" || exit
+  run_tests build --label-regex device --label-exclude "$lacks" "${choice[@]}" | tee "$log" || exit
   if grep -q '(Skipped)' "$log"; then fail "tests were skipped under $*"; fi
 )
 

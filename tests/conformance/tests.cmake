@@ -5,4 +5,6 @@ set_tests_properties(conformance_compile conformance_coverage conformance_ptxas 
 set_tests_properties(conformance_compile conformance_ptxas PROPERTIES ENVIRONMENT CK_FORK=no)
 if(HAUL_SANITIZE)
   set_tests_properties(conformance_run PROPERTIES ENVIRONMENT CK_FORK=no)
+  # Nearly all of its time is in LLVM, which the sanitizers do not see into.
+  set_property(TEST conformance_compile APPEND PROPERTY ENVIRONMENT HAUL_TEST_DEVICES=cpu:sm_90,cpu:gfx942)
 endif()
