@@ -100,7 +100,6 @@ typedef struct cell {
 /* Where element `i` of a lane's fragment lies in a left operand, and in the sums. */
 static cell left_cell(const trial *t, const hl_matrix_instruction *x, int64_t lane, int64_t i) {
     if (is_nvidia(t, 0)) return (cell){lane / 4 + i / 2 % 2 * 8, lane % 4 * 2 + i % 2 + i / 4 * 8};
-
     return (cell){lane % 16, (lane / 16 * x->left + i) % x->depth};
 }
 

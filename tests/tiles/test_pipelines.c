@@ -152,7 +152,26 @@ START_TEST(a_slices_edge_is_an_edge) {
 }
 END_TEST
 
+START_TEST(an_origin_may_be_updated_before_a_continue_and_not_after) {
+    static const char step[] = "row = (row + 5) % 16", skip[] = "if i % 3 == 1 { continue }";
+    static const char format[] =
+        "%svar row = 0; for i in 0..n { pipeline(3); load_tile(tile, x[row, 0]); %s; %s; %s }; y[t] = sum }";
+    loop l;
+    const char *source = source_of(format, head, step, skip, absorb);
+    start_loop(&l, _i, source);
+    for (int i = 0; i < 8; i++)
+        if (i % 3 != 1) expect_row(&l, 5 * i % ROWS);
+    check_loop(&l, source, 8);
+    end_run(&l.run);
+    haul_program *program = NULL;
+    ASSERT_FAILS(try_compile_source(source_of(format, head, skip, step, absorb), "sm_80", &program, &diag), HAUL_ERROR_KERNEL,
+                 "which a continue may skip");
+}
+END_TEST
+
 void add_tests(TCase *tests) {
+    add_on_devices(tests, an_origin_may_be_updated_before_a_continue_and_not_after, any_device);
+
     add_on_devices(tests, every_trip_runs_once_and_nothing_past_the_end_is_read, any_device);
     add_on_devices(tests, the_array_is_free_after_a_loop_of_any_length, any_device);
     add_on_devices(tests, a_body_may_read_its_tile_and_then_refill_it, any_device);

@@ -13,6 +13,8 @@ typedef struct body {
     hl_text text;
     int statement;
     int loads_left;
+    bool may_skip; /* a continue has come, so what the loads depend on may no longer change */
+
 } body;
 
 static int below(body *s, int limit) { return (int)random_below(&s->random, (size_t)limit); }
@@ -80,8 +82,11 @@ static void add_statement(body *s) {
         hl_text_add(&s->text, "for j in 0..trip % 3 { "), add_write(s), hl_text_add(&s->text, "; ");
         add_read(s, "(t + j)"), hl_text_add(&s->text, " }");
         break;
-    case 5: hl_text_add(&s->text, "walker = (walker + trip + 5) % 43"); break;
-    case 6: hl_text_add(&s->text, s->loads_left ? "barrier()" : "if trip % 4 == 2 { continue }"); break;
+    case 5: hl_text_add(&s->text, s->may_skip ? "sum += 1" : "walker = (walker + trip + 5) % 43"); break;
+    case 6:
+        s->may_skip = !s->loads_left;
+        hl_text_add(&s->text, s->may_skip ? "if trip % 4 == 2 { continue }" : "barrier()");
+        break;
     default: add_uniform(s);
     }
 }

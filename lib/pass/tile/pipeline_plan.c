@@ -29,8 +29,9 @@ static void check_load(const hl_pipeline *p, const hl_op *load) {
     }
 }
 
-/* Copies for later trips are already issued when a trip begins, so every trip must run, and reach every load. */
-static bool check_jumps(const hl_pipeline *p) {
+/* Copies for later trips are already issued when a trip begins, so every trip must run, and reach every load. Returns the
+ * loop's first continue. */
+static const hl_op *check_jumps(const hl_pipeline *p) {
     const hl_op *skip = NULL;
     HL_WALK (op, p->loop->regions) {
         bool is_ours = hl_loop_around(op->parent) == p->loop;
@@ -41,7 +42,7 @@ static bool check_jumps(const hl_pipeline *p) {
         if (op->code == HL_CONTINUE && is_ours && !skip) skip = op;
         if (skip && hl_is_tile_load(op)) REFUSE(skip, p->loop, "this continue skips the load at %s", line_of(op, skip));
     }
-    return skip != NULL;
+    return skip;
 }
 
 static bool touches(const hl_op *statement, const hl_op *array) {
@@ -60,7 +61,7 @@ static bool can_join(const hl_group *group, const hl_op *load, bool separate_wai
     return true;
 }
 
-static void add_load(hl_tiler *t, hl_pipeline *p, hl_op *load, bool separate_waits, bool has_continue) {
+static void add_load(hl_tiler *t, hl_pipeline *p, hl_op *load, bool separate_waits, const hl_op *skip) {
     hl_group *group = p->groups.count ? p->groups.items[p->groups.count - 1] : NULL;
     if (!group || !can_join(group, load, separate_waits)) {
         group = HL_NEW(t->arena, hl_group, 1);
@@ -73,7 +74,7 @@ static void add_load(hl_tiler *t, hl_pipeline *p, hl_op *load, bool separate_wai
     if (culprit)
         REFUSE(load, p->loop, "this load depends on the %s at %s, which cannot run trips early: %s", hl_op_name(culprit),
                line_of(culprit, load), reason);
-    for (const hl_op *op = load; has_continue && op; op = hl_walk_next(op, p->loop->regions))
+    for (const hl_op *op = skip; op; op = hl_walk_next(op, p->loop->regions))
         if (op->code == HL_SET && group->wanted[op->id])
             REFUSE(load, p->loop, "this load depends on the assignment at %s, which a continue may skip", line_of(op, load));
     hl_buffer *buffer = hl_buffer_of(t, load->args[0]);
@@ -95,13 +96,13 @@ static hl_pipeline *plan_loop(hl_tiler *t, hl_op *marker) {
         hl_note(t->unit, marker->loc, (haul_note){.kind = HAUL_NOTE_REMARK},
                 "this loop loads no tile, so it has nothing to pipeline");
     if (p->stages == 1 || !has_loads) return p;
-    bool has_continue = check_jumps(p);
+    const hl_op *skip = check_jumps(p);
     HL_WALK (op, p->loop->regions) {
         if (!hl_is_tile_load(op)) continue;
         check_load(p, op);
-        add_load(t, p, op, marker->attr[1] & HAUL_PIPELINE_SEPARATE_WAITS, has_continue);
+        add_load(t, p, op, marker->attr[1] & HAUL_PIPELINE_SEPARATE_WAITS, skip);
     }
-    p->frees_late = p->has_wgmma && !uses_sums && !has_continue;
+    p->frees_late = p->has_wgmma && !uses_sums && !skip;
     p->is_specialized = marker->attr[1] & HAUL_PIPELINE_SPECIALIZE && hl_target_has(t->unit->target, HL_HAS_BULK);
     return p;
 }
