@@ -48,4 +48,11 @@ START_TEST(they_agree_with_plain_c) {
 }
 END_TEST
 
-void add_tests(TCase *tests) { tcase_add_loop_test(tests, they_agree_with_plain_c, 0, test_device_count()); }
+/* At O3, LLVM vectorises this kernel's loop with a break, and counts the lanes before it with an intrinsic. */
+START_TEST(a_vectorised_break) { try_seed(open_device("cpu:gfx1100"), 1535560667000179); }
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, they_agree_with_plain_c, 0, test_device_count());
+    tcase_add_test(tests, a_vectorised_break);
+}
