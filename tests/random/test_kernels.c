@@ -48,8 +48,24 @@ START_TEST(they_agree_with_plain_c) {
 }
 END_TEST
 
-/* At O3, LLVM vectorises this kernel's loop with a break, and counts the lanes before it with an intrinsic. */
-START_TEST(a_vectorised_break) { try_seed(open_device("cpu:gfx1100"), 1535560667000179); }
+/* At O3 for gfx1100, LLVM vectorises this loop, and counts the lanes before the break with an intrinsic. */
+START_TEST(a_vectorised_break) {
+    haul_kernel *kernel =
+        parsed_kernel("haul 1; kernel k(y: write i32[64]) { block 64; grid(1); let t = thread_id(0); var r = -1\n"
+                      "for i in 0..200 { if ((i * i + t) & 31) == 3 { r = i; break } }; y[t] = r }");
+    int32_t y[64] = {0};
+    test_run run =
+        run_load(open_device("cpu:gfx1100"), compile_for(kernel, "gfx1100", &(haul_compile_options){.opt_level = HAUL_OPT_FULL}));
+    run_set_1d(&run, "y", HAUL_I32, y, COUNT_OF(y));
+    run_launch(&run);
+    for (int t = 0; t < COUNT_OF(y); t++) {
+        int first = 0;
+        while (first < 200 && (first * first + t) % 32 != 3) first++;
+        ck_assert_int_eq(y[t], first < 200 ? first : -1);
+    }
+    run_destroy(&run);
+    haul_kernel_destroy(kernel);
+}
 END_TEST
 
 void add_tests(TCase *tests) {

@@ -249,7 +249,29 @@ START_TEST(on_each_engine_of_the_chip) {
 }
 END_TEST
 
+/* The row is ragged, so its edge cuts a piece and guards nothing else. */
+START_TEST(a_gather_of_one_row_looks_nothing_up_outside_its_table) {
+    static const char source[] =
+        "kernel one(x: read i32[?, ?] rows_aligned(16), rows: read i32[?], y: write i32[64], at: i32) {\n"
+        "block 64; grid(1); shared a: i32[1, 64]; gather_tile(a, x[at, 0], rows)\n"
+        "y[thread_id(0)] = a[0, thread_id(0)] }";
+    int32_t x[2][8] = {{0}, {1, 2, 3, 4, 5, 6, 7, 8}}, rows[] = {1}, y[64] = {0};
+    test_run run = start_source(_i, source);
+    run_set_2d(&run, "x", HAUL_I32, x, 2, 8);
+    run_set_1d(&run, "rows", HAUL_I32, rows, 1);
+    run_set_1d(&run, "y", HAUL_I32, y, 64);
+    for (int at = -1; at <= 1; at++) {
+        haul_launch_set_int(run.launch, "at", at);
+        launch_source(&run, source, "a gather");
+        for (int i = 0; i < 64; i++) ck_assert_int_eq(y[i], at == 0 && i < 8 ? i + 1 : 0);
+    }
+    end_run(&run);
+}
+END_TEST
+
 void add_tests(TCase *tests) {
+    add_on_devices(tests, a_gather_of_one_row_looks_nothing_up_outside_its_table, any_device);
+
     add_on_devices(tests, on_the_best_engine, any_device);
     add_on_devices(tests, on_each_engine_of_the_chip, any_device);
 }

@@ -41,10 +41,11 @@ static void find_edges(sharer *s, hl_emitter *e, hl_op *view, uint32_t dim, hl_o
 
 static uint32_t depth_of(const hl_op *value) { return value->parent ? hl_scope_of(value)->depth : 0; }
 
-/* Moves an edge to nothing if the tile is not live. It takes the one that changes most often, so that the rest leave loops. */
+/* Moves an edge to nothing if the tile is not live. It takes the one that changes most often, so that the rest leave loops. A
+ * gather's table is read under the first edge alone, so no other will do. */
 static void join_live_to_edge(sharer *s, hl_emitter *e, hl_op *const *origin) {
     int32_t chosen = -1;
-    for (int32_t d = 0; d < (int32_t)s->tile->rank; d++)
+    for (int32_t d = 0; d < (s->rows ? 1 : (int32_t)s->tile->rank); d++)
         if (s->far[d] && (chosen < 0 || depth_of(origin[d]) >= depth_of(origin[chosen]))) chosen = d;
     if (chosen < 0) return;
     s->far[chosen] = hl_select(e, s->live, s->far[chosen], hl_i32(e, 0));
