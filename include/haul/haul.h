@@ -22,6 +22,7 @@
 #include "haul/ops.h"
 #include "haul/sync.h"
 #include "haul/target.h"
+#include "haul/tensor_memory.h"
 #include "haul/tile.h"
 #include "haul/tune.h"
 #include "haul/values.h"

@@ -31,7 +31,8 @@ enum {
     HAUL_MATRIX_TF32 = 64,
     HAUL_MATRIX_F32 = 128,
     HAUL_MATRIX_F64 = 256,
-    HAUL_MATRIX_SCALES = 512 /* 8-bit floats with an f8e8m0 for each 32; on NVIDIA, MXFP4 and NVFP4 too */
+    HAUL_MATRIX_SCALES = 512,        /* 8-bit floats with an f8e8m0 for each 32; on NVIDIA, MXFP4 and NVFP4 too */
+    HAUL_MATRIX_TENSOR_MEMORY = 1024 /* tcgen05, whose sums lie in tensor memory. It suits tiles of 128 rows and more */
 };
 
 typedef struct haul_target {

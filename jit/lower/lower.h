@@ -198,6 +198,7 @@ LLVMValueRef hl_nvptx_lower_remote(hl_lowering *l, const hl_op *op, bool release
 /* The end of the name of an asynchronous reduction into the current op's first operand, such as "add.noftz.f16". */
 const char *hl_nvptx_reduction(hl_lowering *l, int64_t how);
 LLVMValueRef hl_nvptx_lower_map(hl_lowering *l, const hl_op *op);
+LLVMValueRef hl_nvptx_lower_cells(hl_lowering *l, const hl_op *op);
 /* nvptx_launch.c */
 LLVMValueRef hl_nvptx_lower_cancel(hl_lowering *l, const hl_op *op);
 /* The pointer that a tensor copy takes, from the address of a map that the kernel has made. */

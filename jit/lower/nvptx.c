@@ -19,9 +19,9 @@ static LLVMValueRef shuffle(hl_lowering *l, haul_shuffle_mode mode, LLVMValueRef
                    hl_const32(l, mode == HAUL_SHUFFLE_UP ? 0 : LAST_LANE));
 }
 
-/* wgmma takes its descriptors in uniform registers, and a shuffle tells ptxas that it can compute them there. */
+/* wgmma and tcgen05 take their operands in uniform registers, and a shuffle tells ptxas that it can compute them there. */
 static LLVMValueRef uniform(hl_lowering *l, LLVMValueRef value) {
-    return l->uses[HL_WGMMA] ? shuffle(l, HAUL_SHUFFLE_INDEX, value, NULL) : value;
+    return l->uses[HL_WGMMA] || l->unit->cells.columns ? shuffle(l, HAUL_SHUFFLE_INDEX, value, NULL) : value;
 }
 
 /* Across the whole warp, of integers that fit a word. */
@@ -93,7 +93,9 @@ static LLVMValueRef lower(hl_lowering *l, const hl_op *op) {
     case HL_SCHED_BARRIER:
     case HL_SCHED_GROUP:
     case HL_SET_PRIORITY: return NULL;
-    default: return hl_nvptx_lower_async(l, op);
+    default:
+        return (op->code >= HL_TCGEN_ALLOCATE && op->code <= HL_TCGEN_COMMIT ? hl_nvptx_lower_cells : hl_nvptx_lower_async)(l,
+                                                                                                                            op);
     }
 }
 

@@ -37,7 +37,9 @@ static uint32_t product_access(const hl_op *op, uint32_t index) {
 static uint32_t access_of(const hl_buffers *buffers, const hl_op *op, uint32_t index) {
     hl_space space = op->args[index]->view->space;
     if (op->code == HL_MMA) return product_access(op, index);
-    if (space == HL_SPACE_ACCUMULATOR) return HL_TILE_WRITTEN;
+    if (op->code == HL_LEND || op->code == HL_RECLAIM) return HL_TILE_READ | (op->code == HL_LEND ? HL_BY_PROXY : 0);
+    if (space == HL_SPACE_ACCUMULATOR)
+        return HL_TILE_WRITTEN | (hl_is_in_cells(op->args[index]->view->root) ? HL_CELLS_TOUCHED : 0);
     if (hl_is_tile_copy(op)) return copy_access(buffers, op, op->args[index]);
     if (!(hl_effects(op) & HL_IS_BLOCKWIDE)) return users_access(op, index);
     if (op->code == HL_FOLD) return HL_TILE_READ | HL_TILE_WRITTEN | HL_UNFENCED;
@@ -211,6 +213,8 @@ uint32_t hl_conflicts_of(hl_history access, hl_history state) {
     if (access.bits & HL_TILE_READ) conflicts |= HL_CHANGED;
     if (access.bits & HL_TILE_WRITTEN) conflicts |= HL_UNSHARED;
     if (access.bits & HL_HANDS_OVER) conflicts |= HL_UNSHARED | HL_UNFENCED;
+    if (access.bits & HL_CELLS_TOUCHED) conflicts |= HL_CELLS_AWAITED;
+    if (access.bits & HL_CHAINS) conflicts |= HL_CELLS_TOUCHED;
     if (access.bits & HL_EXPOSED) conflicts |= HL_ACQUIRED;
     if (access.bits & HL_EXPOSED && access.bits & HL_BY_PROXY) conflicts |= HL_UNFENCED_ELSEWHERE;
     if (access.bits & HL_SPEAKS_FOR_BLOCK) conflicts |= HL_EXPOSED;

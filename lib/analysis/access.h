@@ -94,11 +94,15 @@ enum {
     HL_HANDS_OVER = 1 << 20,
     /* Since the last proxy fence over global memory, other blocks or a ring may have made ordinary accesses to that. */
     HL_UNFENCED_ELSEWHERE = 1 << 21,
+    /* To an accumulator in tensor memory, since the last barrier: the warps have loaded or stored their cells; a product has
+       ended, which only the warp that issued it knows. */
+    HL_CELLS_TOUCHED = 1 << 22,
+    HL_CELLS_AWAITED = 1 << 23,
 
     HL_BY_USER = HL_READ | HL_WRITTEN | HL_UPDATED,
     HL_CHANGED = HL_WRITTEN | HL_UPDATED | HL_TILE_WRITTEN,
     HL_UNSHARED = HL_BY_USER | HL_TILE_READ | HL_TILE_WRITTEN,
-    HL_UNTIL_BARRIER = HL_UNSHARED | HL_EXPOSED | HL_ACQUIRED,
+    HL_UNTIL_BARRIER = HL_UNSHARED | HL_EXPOSED | HL_ACQUIRED | HL_CELLS_TOUCHED | HL_CELLS_AWAITED,
     HL_UNFENCED = HL_UNFENCED_READ | HL_UNFENCED_WRITE,
     HL_BY_COPIES = HL_COPY_READS | HL_COPY_WRITES,
     HL_ONLY_IN_ACCESS = HL_BY_PROXY | HL_CHAINS | HL_AWAITS | HL_RELEASES | HL_SPEAKS_FOR_BLOCK | HL_HANDS_OVER

@@ -5,7 +5,8 @@
 #include "haul/sync.h"
 
 static bool is_in_block(const hl_view *view) {
-    return hl_is_in_shared(view) || view->space == HL_SPACE_LOCAL || view->space == HL_SPACE_ACCUMULATOR;
+    return hl_is_in_shared(view) || view->space == HL_SPACE_LOCAL || view->space == HL_SPACE_ACCUMULATOR ||
+           view->space == HL_SPACE_TENSOR_MEMORY;
 }
 
 bool hl_may_alias(const hl_view *a, const hl_view *b) {

@@ -13,6 +13,12 @@ static hl_buffer *track(hl_buffers *all, hl_arena *arena, hl_op *root) {
     return buffer;
 }
 
+/* Those that take turns in the same tensor memory are one buffer. */
+static void track_accumulator(hl_buffers *all, hl_arena *arena, hl_op *op) {
+    hl_buffer **shared = &all->of_root[(op->home ? op->home->memory : op)->id];
+    all->of_root[op->id] = *shared = *shared ? *shared : track(all, arena, op);
+}
+
 static bool together_read_and_write(const hl_view *a, const hl_view *b) { return !(~(a->access | b->access) & HAUL_READ_WRITE); }
 
 static void track_global_views(hl_buffers *all, hl_arena *arena, const hl_op_list *roots, const uint8_t *uses) {
@@ -64,14 +70,15 @@ hl_buffers hl_find_buffers(const haul_kernel *k, hl_arena *arena) {
     hl_op_list globals = {0};
     HL_WALK (op, &k->body) {
         bool is_tile_op = hl_effects(op) & HL_IS_BLOCKWIDE || op->code == HL_FILL;
-        if (op->code == HL_ACCUMULATOR) track(&all, arena, op);
+        if (op->code == HL_ACCUMULATOR) track_accumulator(&all, arena, op);
         if (op->code == HL_RING) {
             all.of_root[op->args[1]->id] = track(&all, arena, op->args[0]);
             all.of_root[op->args[0]->id]->ring = op;
         }
         for (uint32_t i = 0; !hl_is_pure(op) && op->code != HL_COMBINE_BLOCKS && i < op->argc; i++) {
             const hl_view *view = op->args[i]->view;
-            if (!view || view->space == HL_SPACE_LOCAL || view->element == HAUL_MBARRIER) continue;
+            if (!view || view->space == HL_SPACE_LOCAL || view->space == HL_SPACE_TENSOR_MEMORY || view->element == HAUL_MBARRIER)
+                continue;
             if (hl_is_in_shared(view) || view->space == HL_SPACE_ACCUMULATOR) {
                 track(&all, arena, view->root)->is_tile |= is_tile_op;
                 continue;

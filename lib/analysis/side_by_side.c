@@ -35,8 +35,9 @@ static bool has_order(const hl_op *op) {
 
 bool hl_signals_others(const hl_facts *facts, const hl_op *statement) {
     EACH_WITHIN (op, statement) {
-        bool arrives = op->code == HL_MBAR_ARRIVE || op->code == HL_MBAR_ARRIVE_AFTER_COPIES || op->code == HL_NAMED_ARRIVE ||
-                       op->code == HL_NAMED_BARRIER || op->code == HL_BULK_LOAD || op->code == HL_TENSOR_LOAD || hl_is_send(op);
+        bool arrives = op->code == HL_MBAR_ARRIVE || op->code == HL_MBAR_ARRIVE_AFTER_COPIES ||
+                       op->code == HL_MBAR_ARRIVE_AFTER_PRODUCTS || op->code == HL_NAMED_ARRIVE || op->code == HL_NAMED_BARRIER ||
+                       op->code == HL_BULK_LOAD || op->code == HL_TENSOR_LOAD || hl_is_send(op);
         if (is_users(facts, op) && (arrives || hl_releases(op) || (has_order(op) && op->code != HL_ATOMIC_LOAD))) return true;
     }
     return false;

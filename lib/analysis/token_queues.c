@@ -11,7 +11,9 @@ static uint32_t root_of(const sets *s, uint32_t at) {
     return at;
 }
 
-static const char *queue_name(const hl_op *op) { return hl_queue_of(op) == HL_QUEUE_COPIES ? "copies" : "stores"; }
+static const char *queue_name(const hl_op *op) {
+    return hl_queue_of(op) == HL_QUEUE_COPIES ? "copies" : hl_queue_of(op) == HL_QUEUE_STORES ? "stores" : "products";
+}
 
 static void unite(const sets *s, const hl_op *op, uint32_t a, uint32_t b) {
     uint32_t ours = root_of(s, a), theirs = root_of(s, b);
@@ -33,8 +35,8 @@ static void check_wait_read(const sets *s, const hl_outline *o, const hl_token_s
     for (uint32_t i = 0; i < wait->argc; i++) {
         const hl_op *issuer = s->issuer[root_of(s, hl_step_arg(o, wait, i))];
         if (issuer && hl_queue_of(issuer) != HL_QUEUE_STORES)
-            HL_WRONG(wait->op, "a token of the wrong queue: it waits for stores, and the %s at %s is one of the copies; use wait",
-                     hl_op_name(issuer), hl_describe_loc(issuer->kernel, issuer->loc, wait->op->loc));
+            HL_WRONG(wait->op, "a token of the wrong queue: it waits for stores, and the %s at %s is one of the %s; use wait",
+                     hl_op_name(issuer), hl_describe_loc(issuer->kernel, issuer->loc, wait->op->loc), queue_name(issuer));
     }
 }
 

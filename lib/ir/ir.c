@@ -211,6 +211,10 @@ hl_queue hl_queue_of(const hl_op *op) {
     case HL_WAIT_STORE_GROUPS:
     case HL_WAIT_STORE_GROUPS_READ: return HL_QUEUE_STORES;
     case HL_WGMMA:
+    case HL_COPY_TO_CELLS:
+    case HL_TENSOR_MMA:
+    case HL_TCGEN_COPY:
+    case HL_TCGEN_MMA:
     case HL_COMMIT_PRODUCTS: return HL_QUEUE_PRODUCTS;
     default: return HL_QUEUE_NONE;
     }

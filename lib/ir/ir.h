@@ -21,7 +21,8 @@ typedef enum hl_space {
     HL_SPACE_LOCAL,
     HL_SPACE_TENSOR_MAP,
     HL_SPACE_ACCUMULATOR,
-    HL_SPACE_PEER /* the shared memory of some block of the cluster. Its root is this block's own array */
+    HL_SPACE_PEER, /* the shared memory of some block of the cluster. Its root is this block's own array */
+    HL_SPACE_TENSOR_MEMORY
 } hl_space;
 
 /* What is known of a view while the kernel is built. A place has that of the view it lies in. */
@@ -123,6 +124,15 @@ static inline bool hl_arrays_overlap(const hl_array *a, const hl_array *b) {
     return a->offset < b->offset + b->bytes && b->offset < a->offset + a->bytes;
 }
 
+/* Where an accumulator lies, if that is in tensor memory. Each 128 of its rows lie in one part of `memory`'s columns. */
+typedef struct hl_home {
+    hl_op *memory; /* which accumulators whose lives do not meet may share */
+    uint32_t part_columns, parts;
+    uint32_t slots; /* copies of all the parts, which the uses take in turn */
+    hl_op *turn;    /* with several, a variable that counts those uses */
+    bool is_shared;
+} hl_home;
+
 typedef struct hl_region {
     hl_op *first, *last;
     hl_op *owner; /* NULL for the kernel's body */
@@ -201,6 +211,7 @@ struct haul_value {
         hl_region *regions;        /* if has two, for and loop one */
         struct hl_tile_copy *copy; /* a tile copy that has been planned, and a fill */
         hl_op *literal;            /* const: the last literal that was made with its value */
+        hl_home *home;             /* accumulator; NULL if it lies in registers */
     };
     haul_kernel *kernel;
     hl_op *forward; /* what a pass replaced it with */
@@ -300,6 +311,10 @@ static inline hl_op *hl_mbarrier_of_send(const hl_op *send) { return send->args[
 /* Whether an op's first operand lies in a peer's shared memory. */
 static inline bool hl_is_on_peer(const hl_op *op) {
     return op->argc && op->args[0]->view && op->args[0]->view->space == HL_SPACE_PEER;
+}
+static inline bool hl_is_in_cells(const hl_op *op) { return op->code == HL_ACCUMULATOR && op->home; }
+static inline bool hl_uses_tensor_memory(const hl_op *op) {
+    return op->code >= HL_TENSOR_MEMORY && op->code <= HL_MBAR_ARRIVE_AFTER_PRODUCTS;
 }
 static inline bool hl_is_loop(const hl_op *op) { return op->code == HL_FOR || op->code == HL_LOOP; }
 static inline uint32_t hl_region_count(const hl_op *op) { return op->code == HL_IF ? 2 : hl_is_loop(op); }

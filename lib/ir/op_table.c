@@ -4,6 +4,7 @@
 #include "haul/bulk.h"
 #include "haul/lowlevel.h"
 #include "haul/sync.h"
+#include "haul/tensor_memory.h"
 #include "haul/values.h"
 #include "target/target.h"
 
@@ -60,6 +61,9 @@
 #define ATTR_FIRST_WARP INTEGER("first_warp", 0, 31)
 #define ATTR_WARPS INTEGER("warps", 1, 32)
 #define ATTR_MAJORS INTEGER("majors", 0, 3)
+#define ATTR_PATTERN \
+    CHOICE("pattern", true, {"rows", HAUL_CELLS_ROWS}, {"operand", HAUL_CELLS_OPERAND}, {"sums", HAUL_CELLS_SUMS})
+#define ATTR_TENSOR_FLAGS FLAGS("flags", true, {"rows_64", HAUL_TENSOR_64_ROWS}, {"paired", HAUL_TENSOR_PAIRED})
 #define ATTR_ENGINE                                                                                               \
     CHOICE("engine", true, {"best", 0}, {"registers", HAUL_ENGINE_REGISTERS}, {"cp_async", HAUL_ENGINE_CP_ASYNC}, \
            {"bulk", HAUL_ENGINE_BULK}, {"tensor", HAUL_ENGINE_TENSOR}, {"lds_dma", HAUL_ENGINE_LDS_DMA},          \

@@ -229,6 +229,7 @@ static haul_type check_function(const hl_op *op) {
 static haul_type check_own_rule(hl_op *op) {
     const hl_op *x = op->argc ? op->args[0] : NULL;
     if (op->code >= HL_LOAD_TILE && op->code <= HL_SET_REGISTERS) return hl_check_tile_op(op);
+    if (hl_uses_tensor_memory(op)) return hl_check_tensor_memory_op(op);
     if (hl_is_escape(op)) hl_check_escape(op);
     else if (op->code == HL_NOINLINE && !hl_is_name(op->text[0])) HL_WRONG(op, "a function's name must be an identifier");
     else if (op->code == HL_PRINT) check_print(op);

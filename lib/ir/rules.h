@@ -18,6 +18,7 @@ void hl_check_made_map(hl_op *op);
 void hl_check_rows_at(hl_op *op);
 void hl_check_escape(const hl_op *op);
 haul_type hl_check_tile_op(hl_op *op);
+haul_type hl_check_tensor_memory_op(hl_op *op);
 /* Whether an op makes or takes tile values. Such an op gets its `tile`. */
 bool hl_works_on_tiles(const hl_op *op);
 haul_type hl_check_value_op(hl_op *op);
@@ -36,7 +37,8 @@ enum {
     HL_IN_LOCAL = 1 << HL_SPACE_LOCAL,
     HL_IN_TENSOR_MAP = 1 << HL_SPACE_TENSOR_MAP,
     HL_IN_ACCUMULATOR = 1 << HL_SPACE_ACCUMULATOR,
-    HL_IN_PEER = 1 << HL_SPACE_PEER
+    HL_IN_PEER = 1 << HL_SPACE_PEER,
+    HL_IN_TENSOR_MEMORY = 1 << HL_SPACE_TENSOR_MEMORY
 };
 
 /* The elements of a box in shared memory along one dimension, and all its bytes. */

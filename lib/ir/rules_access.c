@@ -3,7 +3,8 @@
 
 void hl_check_place(const hl_op *op, const hl_op *place, const char *role, uint32_t spaces, haul_access access) {
     static const char *const where[] = {"in global memory",      "in shared memory",  "in a local array",
-                                        "a box of a tensor map", "in an accumulator", "in a view that peer gives"};
+                                        "a box of a tensor map", "in an accumulator", "in a view that peer gives",
+                                        "in tensor memory"};
     const hl_view *view = place->view;
     if (view->element == HAUL_MBARRIER && op->code != HL_ADDRESS)
         HL_WRONG(op, "%s, %s, holds mbarriers, which only the mbarrier ops can touch", role, hl_describe(place));
@@ -12,10 +13,13 @@ void hl_check_place(const hl_op *op, const hl_op *place, const char *role, uint3
                  role, hl_describe(place));
     if (!(spaces >> view->space & 1)) {
         if (spaces != HL_IN_PEER) spaces &= ~(uint32_t)HL_IN_PEER;
-        const char *wanted = spaces == (HL_IN_GLOBAL | HL_IN_SHARED)        ? "in global or shared memory"
-                             : spaces == (HL_IN_SHARED | HL_IN_ACCUMULATOR) ? "in shared memory or an accumulator"
-                             : hl_is_power_of_two(spaces)                   ? where[hl_trailing_zeros(spaces)]
-                                                                            : "in a view (a tensor map is for the tensor ops)";
+        const char *wanted = spaces == (HL_IN_GLOBAL | HL_IN_SHARED)          ? "in global or shared memory"
+                             : spaces == (HL_IN_SHARED | HL_IN_ACCUMULATOR)   ? "in shared memory or an accumulator"
+                             : spaces == (HL_IN_SHARED | HL_IN_TENSOR_MEMORY) ? "in shared or tensor memory"
+                             : view->space == HL_SPACE_TENSOR_MEMORY && !hl_is_power_of_two(spaces)
+                                 ? "elsewhere; use load_cells and store_cells"
+                             : hl_is_power_of_two(spaces) ? where[hl_trailing_zeros(spaces)]
+                                                          : "in a view (a tensor map is for the tensor ops)";
         HL_WRONG(op, "%s, %s, is %s; it must be %s", role, hl_describe(place), where[view->space], wanted);
     }
     haul_access missing = access & ~view->access;

@@ -109,7 +109,7 @@ void hl_check_escape(const hl_op *op) {
     for (uint32_t i = 0; i < op->argc; i++) {
         const hl_op *arg = op->args[i];
         bool is_pointer = op->code != HL_ASM && arg->type == HAUL_PLACE && arg->view->space != HL_SPACE_TENSOR_MAP &&
-                          arg->view->space != HL_SPACE_ACCUMULATOR;
+                          arg->view->space != HL_SPACE_ACCUMULATOR && arg->view->space != HL_SPACE_TENSOR_MEMORY;
         if (is_pointer && arg->view->space == HL_SPACE_PEER)
             HL_WRONG(op, "operand %u, %s, is a place in a peer, which cannot be passed; pass its address", i + 1,
                      hl_describe(arg));

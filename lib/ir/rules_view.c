@@ -192,6 +192,10 @@ void hl_check_view_op(hl_op *op) {
         HL_WRONG(op, "%s is a tensor map, which has only extents and boxes", hl_describe(op->args[0]));
     if (view.space == HL_SPACE_ACCUMULATOR && op->code != HL_DIM)
         HL_WRONG(op, "%s is an accumulator, which has only extents and elements", hl_describe(op->args[0]));
+    bool keeps_lanes = op->code == HL_DIM || retypes || (op->code == HL_SLICE && op->attr[0] == 1 && hl_is_const(op->args[2]));
+    if (view.space == HL_SPACE_TENSOR_MEMORY && !keeps_lanes)
+        HL_WRONG(op, "%s is in tensor memory, which you can only index, reinterpret, or slice to a constant number of columns",
+                 hl_describe(op->args[0]));
     if (view.element == HAUL_MBARRIER && retypes) HL_WRONG(op, "the bits of an mbarrier are the hardware's own");
     switch (op->code) {
     case HL_SLICE: derive_slice(op, &view); break;

@@ -1,7 +1,7 @@
 /* Refuses what the chip cannot do, before any of it can reach LLVM, which would abort. It changes nothing. */
 #include "haul/async.h"
 #include "ir/rules.h"
-#include "pass/passes.h"
+#include "pass/cells/cells.h"
 #include "target/intrinsics.h"
 #include "target/matrix.h"
 
@@ -25,6 +25,8 @@ static const char *alternative_to(const hl_op *op) {
     case HL_TENSOR_PREFETCH: return "it needs sm_90 or later; leave it out, or start a copy_async early";
     case HL_ROWS_AT: return "it needs sm_100 or later; copy_tile with rows works on every chip";
     case HL_PEER: return "it needs sm_90 or later; on the other chips, blocks share only global memory";
+    case HL_TENSOR_MEMORY:
+    case HL_MBAR_ARRIVE_AFTER_PRODUCTS: return "it needs a chip with tensor memory, such as sm_100; dot works on every chip";
     case HL_LOAD_MATRICES: return "it needs sm_75 or later; load and mma work on the others";
     case HL_STORE_MATRICES: return "it needs sm_90 or later; store works on every chip";
     case HL_NAMED_BARRIER:
@@ -196,6 +198,7 @@ void hl_check_target(hl_unit *unit) {
     const haul_target *info = &unit->target->info;
     hl_facts facts = {0};
     HL_WALK (op, &k->body) check_op(unit, &facts, op);
+    hl_check_tensor_memory(unit);
     uint32_t cluster = hl_cluster_blocks(k);
     if (cluster > 1 && info->max_cluster_size == 1)
         hl_throw(&unit->escape, HAUL_ERROR_UNSUPPORTED, k->loc,

@@ -3,6 +3,7 @@
  * needs the user's views and arithmetic as they were written. Guards touch no memory, so the later passes place the same waits
  * and barriers as they do without them. */
 #include "haul/async.h"
+#include "haul/tensor_memory.h"
 #include "ir/extents.h"
 #include "pass/guard.h"
 
@@ -168,6 +169,8 @@ static hl_op *run_at(guarder *g, uint32_t index) {
     case HL_SEND:
     case HL_STORE: return number(g, hl_lanes(op->args[1]->type));
     case HL_STORE_MATRICES: return number(g, 8);
+    case HL_LOAD_CELLS: return number(g, op->attr[0] << (op->attr[1] != HAUL_CELLS_ROWS));
+    case HL_STORE_CELLS: return number(g, (int64_t)hl_lanes(op->args[1]->type) << (op->attr[0] != HAUL_CELLS_ROWS));
     case HL_COPY_MASKED: return index == 0 && op->attr[1] & HAUL_COPY_ZERO_FILL ? number(g, op->attr[0]) : valid_elements(g, op);
     case HL_GATHER:
         if (index == 0) return number(g, 1);
@@ -211,7 +214,7 @@ static void guard_place(guarder *g, uint32_t index) {
 
 static void guard_tile(guarder *g, hl_op *view) {
     guard_overflow(g, view);
-    if (is_root(view) || !hl_is_in_shared(view->view)) return;
+    if (is_root(view) || !(hl_is_in_shared(view->view) || view->view->space == HL_SPACE_TENSOR_MEMORY)) return;
     span s = {0};
     for (uint32_t d = 0; d < view->view->rank; d++) {
         s.first[d] = number(g, 0);
@@ -234,7 +237,7 @@ void hl_guard_places(hl_unit *unit) {
             bool is_tile_op = hl_effects(op) & HL_IS_BLOCKWIDE;
             if (arg->code == HL_AT && is_tile_op) guard_overflow(&g, arg); /* a tile may lie anywhere */
             else if (arg->code == HL_AT || arg->code == HL_IM2COL_AT || arg->code == HL_ROWS_AT) guard_place(&g, i);
-            else if (is_tile_op) guard_tile(&g, arg);
+            else if (is_tile_op || hl_uses_tensor_memory(op)) guard_tile(&g, arg);
         }
 }
 

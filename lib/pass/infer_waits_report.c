@@ -7,6 +7,7 @@ static const char *instruction_of(const hl_inferrer *in, hl_queue counter) {
                                         [HL_QUEUE_STORES] = "cp.async.bulk.wait_group",
                                         [HL_QUEUE_PRODUCTS] = "wgmma.wait_group",
                                         [HL_QUEUE_STORE_READS] = "cp.async.bulk.wait_group.read"};
+    if (counter == HL_QUEUE_PRODUCTS && in->unit->cells.columns) return "a wait for tcgen05.commit, leaving";
     return in->has_groups ? names[counter] : hl_target_has(in->unit->target, HL_HAS_LDS_DMA) ? "vmcnt" : "asynccnt";
 }
 

@@ -1,7 +1,7 @@
 /* Gives each shared array its strides and offset, aligned as the engines that touch it need, and refuses a kernel that does not
  * fit. It reads views before they are flattened. */
 #include "ir/rules.h"
-#include "pass/passes.h"
+#include "pass/cells/cells.h"
 
 enum { BASE_ALIGNMENT = 16, TENSOR_ALIGNMENT = 128, SWIZZLE_ROWS = 8 };
 
@@ -94,10 +94,11 @@ void hl_lay_out_shared(hl_unit *unit) {
     for (uint32_t i = 0; i < k->shared.count; i++) hl_measure_array(k->shared.items[i]->array, all[k->shared.items[i]->id].flat);
     sort_arrays(&k->shared);
 
-    int64_t total = 0;
+    int64_t total = 0, least = hl_least_shared_bytes(unit);
     const hl_array *largest = NULL;
     for (uint32_t i = 0; i < k->shared.count; i++) {
         hl_array *array = k->shared.items[i]->array;
+        if (k->shared.items[i]->code == HL_SHARED_DYNAMIC) total = hl_max(total, least);
         int64_t offset = array->is_overlaid ? array->offset : hl_round_up(total, array->align);
         array->offset = (uint32_t)offset;
         total = hl_max(total, offset + array->bytes);
@@ -114,5 +115,5 @@ void hl_lay_out_shared(hl_unit *unit) {
                  "the kernel does not fit %s: it needs %lld bytes of shared memory, and %u are allowed; the largest array is "
                  "'%s', with %u",
                  info->name, (long long)total, info->max_shared_bytes, largest->name, largest->bytes);
-    unit->signature.shared_bytes = (uint32_t)total;
+    unit->signature.shared_bytes = (uint32_t)hl_max(total, least);
 }

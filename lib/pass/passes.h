@@ -57,6 +57,7 @@ void hl_expand_tiles(hl_unit *unit);
 void hl_end_reductions(hl_unit *unit);
 void hl_guard_elements(hl_unit *unit);
 void hl_take_blocks(hl_unit *unit);
+void hl_lower_cells(hl_unit *unit);
 void hl_confine_roles(hl_unit *unit);
 void hl_lay_out_shared(hl_unit *unit);
 void hl_flatten_views(hl_unit *unit);
@@ -68,6 +69,7 @@ void hl_hoist(hl_unit *unit);
 /* Keeps the loads that only guards need out of the waits' counts, since the chip does not run them. */
 void hl_set_guards_apart(hl_unit *unit);
 void hl_infer_waits(hl_unit *unit);
+void hl_await_cells(hl_unit *unit);
 void hl_make_signature(hl_unit *unit);
 
 /* Part of hl_simplify: a ceil_div, floor_div or floor_mod as plainer ops, given its operands' facts. */

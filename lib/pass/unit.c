@@ -65,6 +65,7 @@ static const struct {
     {"guard elements", hl_guard_elements, IF_TILES},
     {"end reductions", hl_end_reductions, IF_TILES},
     {"take blocks", hl_take_blocks, IF_TILES},
+    {"lower cells", hl_lower_cells, ALWAYS},
     {"confine roles", hl_confine_roles, IF_TILES},
     {"remove dead", remove_dead, IF_TILES},
     {"lay out shared", hl_lay_out_shared, ALWAYS},
@@ -84,6 +85,7 @@ static const struct {
     {"simplify", hl_simplify, IF_UNTIDY},
     {"set guards apart", hl_set_guards_apart, ALWAYS},
     {"infer waits", hl_infer_waits, ALWAYS},
+    {"await cells", hl_await_cells, ALWAYS},
     {"remove dead", remove_dead, ALWAYS},
     {"make signature", hl_make_signature, ALWAYS},
 };

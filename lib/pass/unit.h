@@ -22,6 +22,13 @@ typedef struct hl_carry {
     uint32_t lanes; /* the elements of a piece */
 } hl_carry;
 
+/* What a kernel does with tensor memory. */
+typedef struct hl_cell_plan {
+    uint32_t columns; /* that it allocates, once they are lowered; 0 for none */
+    bool is_paired;   /* all its instructions are for pairs of blocks */
+    hl_op *mbarriers; /* two for each warp, on which its commits arrive in turn; or NULL */
+} hl_cell_plan;
+
 typedef struct hl_unit {
     haul_kernel *k; /* the unit's own copy, whose arena also holds the rest */
     const hl_target *target;
@@ -30,6 +37,7 @@ typedef struct hl_unit {
     hl_signature signature;
     HL_LIST(haul_note) notes;
     HL_LIST(hl_carry) carries;
+    hl_cell_plan cells;
     hl_arena scratch; /* emptied after each pass */
     hl_escape escape;
     bool is_untidy;      /* the last pass left work for the simplifier */

@@ -14,7 +14,7 @@ enum {
     AMPERE = TURING | HL_HAS_MBARRIER,
     HOPPER = AMPERE | HL_HAS_BULK | HL_HAS_CLUSTERS | HL_HAS_STMATRIX,
     OF_SM12X = HOPPER | HL_PREFERS_CTA_LOADS | HL_GATHERS_ROWS | HL_TAKES_BLOCKS,
-    BLACKWELL = OF_SM12X | HL_SCATTERS_ROWS, /* sm_100, sm_103 and sm_110 */
+    BLACKWELL = OF_SM12X | HL_SCATTERS_ROWS | HL_HAS_TENSOR_MEMORY, /* sm_100, sm_103 and sm_110 */
     GFX9 = HL_HAS_LDS_DMA | HL_COUNTS_LOADS | HL_COUNTS_STORES,
     GFX10 = HL_HAS_LDS_DMA | HL_COUNTS_LOADS,
     GFX11 = 0,
@@ -28,6 +28,7 @@ enum {
     WITH_F8 = USUAL | HAUL_MATRIX_F8,
     OF_AMPERE = USUAL | HAUL_MATRIX_TF32 | HAUL_MATRIX_F64,
     OF_ADA = OF_AMPERE | HAUL_MATRIX_F8,
+    OF_BLACKWELL = OF_ADA | HAUL_MATRIX_TENSOR_MEMORY,
     OF_CDNA2 = USUAL | HAUL_MATRIX_F32 | HAUL_MATRIX_F64,
     OF_CDNA3 = OF_CDNA2 | HAUL_MATRIX_F8_FNUZ | HAUL_MATRIX_TF32,
     OF_CDNA4 = OF_CDNA2 | HAUL_MATRIX_F8 | HAUL_MATRIX_SCALES,
@@ -45,10 +46,11 @@ enum {
 #define OF_GFX125  {1024, 1024, 16}
 
 /* Blackwell's families. */
-#define SM10X(name, number, ptx) {NVIDIA_IN("sm_100f", name, TMA, 232448, 8, OF_ADA), BLACKWELL | HL_HAS_FLOAT_PAIRS, HL_BLACKWELL, number, ptx, CP_SIZES}
-#define SM11X(name, number, ptx) {NVIDIA_IN("sm_110f", name, TMA, 232448, 8, OF_ADA), BLACKWELL, HL_BLACKWELL, number, ptx, CP_SIZES}
+#define SM10X(name, number, ptx, more) {NVIDIA_IN("sm_100f", name, TMA, 232448, 8, OF_BLACKWELL), BLACKWELL | HL_HAS_FLOAT_PAIRS, \
+                                        HL_BLACKWELL | (more), number, ptx, CP_SIZES}
+#define SM11X(name, number, ptx, more) {NVIDIA_IN("sm_110f", name, TMA, 232448, 8, OF_BLACKWELL), BLACKWELL, HL_BLACKWELL | (more), number, ptx, CP_SIZES}
 #define SM12X(name, number, ptx) {NVIDIA_IN("sm_120f", name, TMA, 101376, 8, OF_ADA | HAUL_MATRIX_SCALES), OF_SM12X, HL_SM12X, number, ptx, CP_SIZES}
-#define BLACKWELLS(suffix)       SM10X("sm_100" suffix, 100, 86), SM10X("sm_103" suffix, 103, 88), SM11X("sm_110" suffix, 110, 90), \
+#define BLACKWELLS(suffix, own)  SM10X("sm_100" suffix, 100, 86, own), SM10X("sm_103" suffix, 103, 88, 0), SM11X("sm_110" suffix, 110, 90, own), \
                                  SM12X("sm_120" suffix, 120, 87), SM12X("sm_121" suffix, 121, 88)
 
 /* AMD's families of several chips. */
@@ -70,7 +72,7 @@ static const hl_target targets[] = {
     {NVIDIA("sm_86", HAUL_ENGINE_CP_ASYNC, 101376, 1, OF_AMPERE), AMPERE, HL_AMPERE, 86, 71, CP_SIZES},
     {NVIDIA("sm_89", HAUL_ENGINE_CP_ASYNC, 101376, 1, OF_ADA), AMPERE, HL_ADA, 89, 78, CP_SIZES},
     {NVIDIA("sm_90", TMA, 232448, 8, OF_ADA | HAUL_MATRIX_WARPGROUP), HOPPER | HL_HAS_WGMMA, HL_HOPPER, 90, 78, CP_SIZES},
-    BLACKWELLS(""),
+    BLACKWELLS("", HL_TCGEN_INTEGERS),
     VEGA("gfx909"), VEGA("gfx90c"),
     {AMD("gfx908", "gfx908", DMA, 64, 65536, USUAL | HAUL_MATRIX_F32), GFX9 | HL_DRAINS_AT_BARRIERS, HL_CDNA1, 9, 0, DMA_SIZES, OF_CDNA},
     {AMD("gfx90a", "gfx90a", DMA, 64, 65536, OF_CDNA2), GFX9 | HL_FLUSHES_PRODUCTS, HL_CDNA2, 9, 0, DMA_SIZES, OF_CDNA},
@@ -85,7 +87,7 @@ static const hl_target targets[] = {
     GFX120X("gfx1200"), GFX120X("gfx1201"),
     GFX125X("gfx1250", 0), GFX125X("gfx1251", HL_MULTIPLIES_SLOWLY),
 };
-static const hl_target family_targets[] = {BLACKWELLS("f")};
+static const hl_target family_targets[] = {BLACKWELLS("f", 0)};
 /* clang-format on */
 
 uint32_t haul_target_count(void) { return HL_COUNT(targets); }

@@ -28,6 +28,7 @@ enum {
     HL_SCATTERS_ROWS = 1 << 24,        /* such stores, prefetches and multicasts too, which need the chip's own "a" target */
     HL_TAKES_BLOCKS = 1 << 22,         /* cluster launch control; a cluster needs the "a" target for it */
     HL_HAS_FLOAT_PAIRS = 1 << 25,      /* NVIDIA's f32x2 is one instruction; its later chips without this make two of it */
+    HL_HAS_TENSOR_MEMORY = 1 << 19,    /* and tcgen05, which need the chip's own target */
     HL_HAS_LDS_TENSOR = 1 << 26,       /* AMD's tensor engine, whose loads count as arrivals on an mbarrier */
     HL_HAS_CLUSTER_LOADS = 1 << 27,    /* clusters whose blocks share their equal loads, and nothing else */
     HL_HAS_TRANSPOSING_READS = 1 << 18 /* ds_read_b64_tr_b16 and _b8 */
@@ -55,6 +56,8 @@ enum {
     HL_RDNA3 = 1 << 9,
     HL_RDNA4 = 1 << 10,
     HL_GFX125 = 1 << 11,
+    HL_TCGEN = 1 << 12,          /* beside one of the above */
+    HL_TCGEN_INTEGERS = 1 << 13, /* likewise */
     HL_FROM_HOPPER = HL_HOPPER | HL_BLACKWELL | HL_SM12X,
     HL_FROM_ADA = HL_ADA | HL_FROM_HOPPER,
     HL_FROM_AMPERE = HL_AMPERE | HL_FROM_ADA,

@@ -269,6 +269,12 @@ class ops {
     value mbarrier_test(const place_operand &mbarrier, const operand &phase, site where = site::here()) const { return detail::build(b_, where, ::haul_mbarrier_test, mbarrier, phase); }
     value mbarrier_test_state(const place_operand &mbarrier, const operand &state, site where = site::here()) const { return detail::build(b_, where, ::haul_mbarrier_test_state, mbarrier, state); }
     void fence_mbarrier_init(site where = site::here()) const { return detail::build(b_, where, ::haul_fence_mbarrier_init); }
+    value tensor_memory(const char *name, haul_type element, uint32_t columns, site where = site::here()) const { return detail::build(b_, where, ::haul_tensor_memory, name, element, columns); }
+    value load_cells(const place_operand &place, uint32_t lanes, haul_cell_pattern pattern, site where = site::here()) const { return detail::build(b_, where, ::haul_load_cells, place, lanes, pattern); }
+    void store_cells(const place_operand &place, const operand &value, haul_cell_pattern pattern, site where = site::here()) const { return detail::build(b_, where, ::haul_store_cells, place, value, pattern); }
+    value copy_to_cells(const place_operand &to, const place_operand &from, site where = site::here()) const { return detail::build(b_, where, ::haul_copy_to_cells, to, from); }
+    value tensor_mma(const operand &sums, const operand &left, const operand &right, const operand &adds, const operand &left_scales, const operand &right_scales, uint32_t flags = {}, site where = site::here()) const { return detail::build(b_, where, ::haul_tensor_mma, sums, left, right, adds, left_scales, right_scales, flags); }
+    void mbarrier_arrive_after_products(const place_operand &mbarrier, const operand &multicast, site where = site::here()) const { return detail::build(b_, where, ::haul_mbarrier_arrive_after_products, mbarrier, multicast); }
     void copy_tile(const place_operand &to, const place_operand &from, const haul_tile_options *options = {}, site where = site::here()) const { return detail::build(b_, where, ::haul_copy_tile, to, from, options); }
     void prefetch_tile(const place_operand &from, const extents &shape, site where = site::here()) const { return detail::build(b_, where, ::haul_prefetch_tile, from, shape.rank(), shape.data()); }
     value for_pipelined(const char *name, const operand &begin, const operand &end, const operand &step, uint32_t stages, uint32_t flags = {}, site where = site::here()) const { return detail::build(b_, where, ::haul_for_pipelined, name, begin, end, step, stages, flags); }

@@ -17,6 +17,8 @@ static bool steps_down_rows(hl_facts *facts, const hl_op *place) {
 static wish wish_of(hl_facts *facts, const hl_op *op, const hl_op *view) {
     switch (op->code) {
     case HL_MMA:
+    case HL_TENSOR_MMA:
+    case HL_COPY_TO_CELLS:
     case HL_READ_TILE:
     case HL_READ_TILE_OR:
     case HL_WRITE_TILE:

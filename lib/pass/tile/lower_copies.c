@@ -74,6 +74,8 @@ static hl_op *lower(void *context, hl_emitter *e, hl_op *op) {
     case HL_FREE_SLOT:
     case HL_TURN_RING:
     case HL_REUSE:
+    case HL_LEND:
+    case HL_RECLAIM:
     case HL_END_PRODUCTS: return NULL;
     default:
         for (uint32_t i = 0; !op->view && i < op->argc; i++) op->args[i] = in_current_slot(l, e, op->args[i]);

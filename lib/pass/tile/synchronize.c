@@ -43,7 +43,8 @@ static bool join(const synchronizer *s, hl_history *into, const hl_history *from
 
 /* The bits of an access that stay in a buffer's state. An accumulator's elements are each one thread's. */
 static uint32_t lasting(const synchronizer *s, uint32_t index) {
-    return hl_is_accumulator(s->buffers[index]) ? HL_MULTIPLYING | HL_EXPOSED | HL_ACQUIRED : ~(uint32_t)HL_ONLY_IN_ACCESS;
+    return hl_is_accumulator(s->buffers[index]) ? HL_MULTIPLYING | (HL_UNTIL_BARRIER & ~HL_UNSHARED)
+                                                : ~(uint32_t)HL_ONLY_IN_ACCESS;
 }
 
 static hl_op *token_slot(const synchronizer *s, hl_op **variable) {
@@ -81,6 +82,7 @@ static void land(const synchronizer *s, hl_emitter *e, hl_history *state, uint32
     if (pending & HL_MULTIPLYING) await(s, e, HL_WAIT, &s->flights[index].multiplying);
     *bits &= ~pending;
     if (pending & HL_LOADING && buffer->loads_changing_view) *bits |= HL_EXPOSED;
+    if (pending && hl_is_in_cells(buffer->root)) *bits |= HL_CELLS_AWAITED;
     if (pending && !hl_is_accumulator(buffer))
         *bits |= HL_TILE_READ | (pending & HL_LOADING && s->flights[index].loading ? HL_TILE_WRITTEN | HL_UNFENCED_WRITE : 0);
 }
@@ -318,7 +320,9 @@ static void follow_construct(synchronizer *s, hl_emitter *e, hl_history *state, 
     for (uint32_t i = 0; c.is_uniform && i < s->count; i++) {
         bool conflicts = conflicts_within(&c, s->buffers[i], state[i]);
         has_conflict |= conflicts;
-        if (conflicts) ahead[i].bits = 0; /* the rest are made ready once, before it */
+        /* The rest are made ready once, before it. So is tensor memory that only its products use. */
+        bool only_adds = hl_is_in_cells(s->buffers[i]->root) && !(ahead[i].bits & HL_CELLS_TOUCHED);
+        if (conflicts) ahead[i].bits &= only_adds ? HL_CHAINS : 0;
     }
     if (!c.is_uniform && c.has_return) prepare_for_return(s, e, state, op);
     prepare(s, e, state, ahead);

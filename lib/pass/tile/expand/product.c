@@ -1,7 +1,8 @@
 /* A product as the instructions of its row of matrix.def, as wgmma, or as each thread's FMAs. */
+#include "pass/tile/descriptors.h"
 #include "pass/tile/expand/expand.h"
 
-enum { GROUP_BYTES = 32, GROUP_ROWS = 64, DESCRIPTOR_UNIT = 16, WORD = 4, MOST_ARGS = 8 };
+enum { GROUP_BYTES = 32, GROUP_ROWS = 64, WORD = 4, MOST_ARGS = 8 };
 
 /* What a lane gives to one instruction. It is read ahead, and widened only when it is used. */
 typedef struct fragment {
@@ -275,50 +276,8 @@ static void multiply_in_loop(hl_expander *x, hl_emitter *e, const hl_op *op, sta
     multiply_by_warps(x, &inside, &part, rows, columns);
 }
 
-/* An operand as wgmma finds it: rows of one span, in panels. */
-typedef struct described {
-    hl_op *address; /* of the warpgroup's part, in the descriptor's units */
-    int64_t size, span, panel_bytes;
-    bool depth_major;
-} described;
-
-/* The bytes from the tile's start to `outer` along its rows or columns of the product, which is a multiple of a panel's width. */
-static int64_t bytes_for_each_outer(const described *d) {
-    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): wgmma's operands are swizzled */
-    return d->depth_major ? d->span : d->panel_bytes / (d->span / d->size);
-}
-
-/* In the descriptor's units. The slot's part is added last, so that the rest leaves loops. */
-static hl_op *address_of(hl_emitter *e, hl_op *tile, hl_op *offset) {
-    if (tile->code == HL_FIX) {
-        hl_op *stride = hl_convert(e, HAUL_I32, HL_EMIT(e, HL_STRIDE, HAUL_I64, tile->args[0]));
-        hl_op *step = hl_binary(e, HL_MUL, hl_convert(e, HAUL_I32, tile->args[1]),
-                                hl_binary_int(e, HL_DIV, stride, DESCRIPTOR_UNIT / haul_type_size(tile->view->element)));
-        return hl_binary(e, HL_ADD, address_of(e, tile->args[0], offset), step);
-    }
-    hl_op *base = hl_convert(e, HAUL_I32, HL_EMIT(e, HL_ADDRESS, HAUL_U32, hl_raw_place(e, tile, hl_i32(e, 0))));
-    /* In a cluster the address also names the block, above the bits that a descriptor has. */
-    base = hl_binary_int(e, HL_AND, hl_binary_int(e, HL_SHR, base, hl_trailing_zeros(DESCRIPTOR_UNIT)), (1 << 14) - 1);
-    return hl_binary(e, HL_ADD, base, offset);
-}
-
-static described describe(hl_emitter *e, hl_op *view, int32_t depth_dim, hl_op *outer) {
-    hl_op *tile = hl_whole_operand(view);
-    described d = {NULL, haul_type_size(tile->view->element), hl_swizzle_of(tile), tile->view->shape[0] * hl_swizzle_of(tile),
-                   view->view->run_dim == depth_dim};
-    hl_op *own = hl_binary_int(e, HL_MUL, outer, bytes_for_each_outer(&d) / DESCRIPTOR_UNIT);
-    d.address = address_of(e, tile, own);
-    return d;
-}
-
-static hl_op *descriptor(hl_emitter *e, const described *d, int64_t outer, int64_t depth) {
-    int64_t along = depth * d->size, mode = d->span == HAUL_SWIZZLE_128 ? 1 : d->span == HAUL_SWIZZLE_64 ? 2 : 3;
-    int64_t offset =
-        /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): wgmma's operands are swizzled */
-        outer * bytes_for_each_outer(d) + (d->depth_major ? along / d->span * d->panel_bytes + along % d->span : depth * d->span);
-    int64_t leading = d->depth_major ? 1 : d->panel_bytes / DESCRIPTOR_UNIT, stride = HL_SWIZZLE_ROWS * d->span / DESCRIPTOR_UNIT;
-    hl_op *low = hl_binary_int(e, HL_ADD, d->address, offset / DESCRIPTOR_UNIT + (leading << 16));
-    return hl_bitcast(e, HAUL_U64, hl_pack(e, (hl_op *[]){low, hl_i32(e, mode << 30 | stride)}, 2));
+static hl_described describe(hl_emitter *e, hl_op *view, int32_t depth_dim, hl_op *outer) {
+    return hl_describe_tile(e, hl_whole_operand(view), view->view->run_dim == depth_dim, outer);
 }
 
 static hl_op *multiply_by_groups(hl_expander *x, hl_emitter *e, const hl_op *op, starts rows, starts columns) {
@@ -328,14 +287,15 @@ static hl_op *multiply_by_groups(hl_expander *x, hl_emitter *e, const hl_op *op,
     hl_layout warps = *op->args[0]->tile->layout;
     warps.count[HL_BY_LANE] = 0;
     hl_position own = hl_position_of(e, &warps);
-    described left = is_held ? (described){.depth_major = true}
-                             : describe(e, op->args[1], 1, hl_binary_int(e, HL_AND, own.at[0], -GROUP_ROWS));
-    described right = describe(e, op->args[2], 0, own.at[1]);
+    hl_described left = is_held ? (hl_described){.depth_major = true}
+                                : describe(e, op->args[1], 1, hl_binary_int(e, HL_AND, own.at[0], -GROUP_ROWS));
+    hl_described right = describe(e, op->args[2], 0, own.at[1]);
     hl_emit(e, HL_WGMMA_FENCE, HAUL_VOID, 0, NULL);
     for (int64_t k = 0; k < hl_depth_of(op); k += each)
         for (uint32_t i = 0; i < rows.count; i++) {
-            args[0] = descriptor(e, &right, 0, first + k);
-            args[1] = is_held ? variable_at(x, op->args[1], rows.items[i], k) : descriptor(e, &left, rows.items[i], first + k);
+            args[0] = hl_descriptor(e, &right, 0, first + k, false);
+            args[1] = is_held ? variable_at(x, op->args[1], rows.items[i], k)
+                              : hl_descriptor(e, &left, rows.items[i], first + k, false);
             for (uint32_t j = 0; j < columns.count; j++)
                 (args[2 + j] = variable_at(x, op->args[0], rows.items[i], columns.items[j]))->marks |= HL_MARK_RESIDENT;
             hl_op *product = hl_emit(e, HL_WGMMA, HAUL_TOKEN, 2 + columns.count, args);
