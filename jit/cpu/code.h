@@ -32,6 +32,7 @@ enum {
     HL_MODEL_STORES = 1 << 8,
     HL_MODEL_ASYNC_PROXY = 1 << 9,
     HL_MODEL_PRODUCTS = 1 << 10,
+    HL_MODEL_CELLS = 1 << 15,
     HL_MODEL_UNALIGNED = 1 << 11,     /* the lanes may come to different instructions of this row */
     HL_MODEL_PURE = 1 << 12,          /* it changes nothing, and its result depends only on the lanes' operands */
     HL_MODEL_TENSOR_STORES = 1 << 20, /* AMD's, which have a counter of their own */
@@ -56,7 +57,7 @@ typedef struct hl_model {
 /* Each ends with a NULL pattern. */
 extern const hl_model hl_common_models[], hl_nvidia_models[], hl_mbarrier_models[], hl_bulk_models[], hl_amd_models[];
 extern const hl_model hl_lane_models[], hl_conversion_models[], hl_matrix_models[], hl_warpgroup_models[];
-extern const hl_model hl_real_models[], hl_peer_models[], hl_lds_tensor_models[];
+extern const hl_model hl_real_models[], hl_peer_models[], hl_lds_tensor_models[], hl_cell_models[], hl_tensor_core_models[];
 extern const hl_model hl_previous_models[], hl_made_map_models[], hl_cancel_models[];
 /* What lanes do on meeting at a loop's head, at an access that takes a turn in vmcnt, and at one whose banks are counted. */
 extern const hl_model hl_loop_model, hl_counted_model, hl_bank_model;
@@ -85,7 +86,7 @@ struct hl_point {
     uint32_t position;
     /* The buffers that the op names. Where it names none, any buffer will do. */
     uint32_t shared, global, mbarriers;
-    uint32_t left; /* of a wgmma, whose right operand is `shared`; or the source of a bulk send */
+    uint32_t left; /* of a product, whose right operand is `shared`; or the source of a bulk send */
     uint32_t bytes, align;
     uint32_t local_offset, local_bytes; /* the local array, within the thread's */
     const hl_array *array;              /* and its declaration, if that is known */
@@ -96,6 +97,7 @@ struct hl_point {
     bool in_loop;
     bool on_peer;      /* an ordinary or atomic access at a shared::cluster address */
     bool carries;      /* a store of the edge of a copy that a wave shares out, so perhaps of another lane's bytes */
+    bool copies_cells; /* a copy into tensor memory */
     bool blocks;       /* an mbarrier test that the lowering repeats until it passes */
     bool whole_warp;   /* the op's contract is that every lane comes */
     bool meets, banks; /* a loop in which lanes meet; one that accesses shared memory */

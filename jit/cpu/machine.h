@@ -123,6 +123,8 @@ struct hl_thread {
     bool waited;             /* for copies, since its last barrier */
     uint32_t previous_ended; /* the step from which it knows that the launch before has ended, or 0 */
     hl_fences *fences;
+    hl_clock *fenced_clock;             /* what it knew at its last tcgen05 fence after a barrier, or NULL */
+    uint32_t last_job, last_job_commit; /* its last tcgen05 product or copy: its number in the block, and its time */
     const hl_point *last_store;
     hl_held_map *maps; /* that it has made */
     hl_mbarrier *awaited;
@@ -157,6 +159,7 @@ struct hl_warp {
     hl_copy_queue copies, stores;
     hl_copy_queue products; /* only its times are used */
     uint32_t product_fences;
+    uint32_t cell_ops, unawaited_cells[2]; /* on tensor memory: how many; and the oldest such load and store, or 0 */
     uint32_t cluster_arrivals, cluster_waits;
     uint32_t
         unawaited[HL_BARRIER_IDS]; /* one more than the round of its last arrival at each barrier, if it did not wait there */
@@ -187,6 +190,7 @@ struct hl_block {
     hl_warp *warps;
     char *shared; /* from address 0, which lies before HL_SHARED_BASE */
     struct hl_page **shadow;
+    struct hl_cells *cells;  /* once it has allocated tensor memory */
     hl_mbarrier **mbarriers; /* by address / 8 */
     uint32_t mbarrier_count;
     uint32_t rank, live;
@@ -268,6 +272,7 @@ struct hl_cluster {
     hl_clock *barrier_clock;
     uint32_t barrier_rounds;
     hl_mbarrier *mbarriers;       /* a list of all that are in use */
+    uint32_t wakings;             /* of threads that were blocked on them */
     hl_map registers;             /* that wgmma uses, by warp and number */
     hl_map locations;             /* of atomics, as it sees them */
     struct hl_location *released; /* those where it has released what other clusters have yet to be told */
@@ -478,11 +483,30 @@ hl_block *hl_block_at(hl_thread *t, const hl_point *p, uint64_t address);
 static inline uint32_t hl_offset_at(uint64_t address) { return (uint32_t)address & 0xffffff; }
 /* The same for an access that happens now, and so needs the block to be running. */
 hl_block *hl_reach_peer(hl_thread *t, const hl_point *p, uint64_t address);
+hl_block *hl_visit_peer(hl_thread *t, const hl_point *p, hl_block *block);
+/* Whether the thread knows that the block has begun. */
+bool hl_has_begun(const hl_thread *t, const hl_block *block);
 /* Reports what other blocks may still do to the memory of a block whose last thread has ended, and takes that memory away. */
 void hl_peers_exit(hl_block *block);
 
+/* cells.c and tensor_core.c */
+
+/* Reports a block that ends with tensor memory. */
+void hl_cells_exit(const hl_block *block);
+/* Runs the block's products and copies into tensor memory, until so many of them have run. */
+void hl_land_jobs(hl_block *block, uint32_t count);
+
 /* mbarrier.c */
 
+/* An arrival that follows a thread's tcgen05 products and copies, and its earlier commits. */
+typedef struct hl_commit {
+    uint32_t time; /* on HL_PRODUCTS; never 0 */
+    uint32_t jobs; /* of its block, which must have run */
+    bool is_due;   /* they have */
+    bool is_empty; /* and the thread knows it, so that this is like any other arrival */
+} hl_commit;
+
+void hl_mbarrier_add_commit(hl_thread *t, const hl_point *p, hl_block *block, uint32_t address, hl_commit commit);
 /* The mbarrier that a bulk load signals, with the access that stands for the load. */
 hl_mbarrier *hl_mbarrier_for_load(hl_thread *t, const hl_point *p, hl_block *block, uint32_t address, hl_access *out_access);
 /* On AMD a load keeps its phase open by itself. */

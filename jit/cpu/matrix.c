@@ -78,8 +78,7 @@ static void mma_sync(hl_warp *w, const hl_point *p, uint64_t lanes) {
     hl_multiply_nvidia(&x, w, p, left_words + right_words);
 }
 
-/* The i-th number of a register of 8-bit or 4-bit floats. */
-static float narrow_float(haul_type type, uint64_t word, uint32_t i) {
+float hl_narrow_float(haul_type type, uint64_t word, uint32_t i) {
     static const float sizes[] = {0, 0.5F, 1, 1.5F, 2, 3, 4, 6};
     if (type != HAUL_F4E2M1X2) return (float)haul_float_from_bits(type, word >> 8 * i & UINT8_MAX);
     return word >> 4 * i & 8 ? -sizes[word >> 4 * i & 7] : sizes[word >> 4 * i & 7];
@@ -104,9 +103,9 @@ static void mma_sync_scaled(hl_warp *w, const hl_point *p, uint64_t lanes) {
             uint64_t own = hl_frame_of(w, quad + holder)[SCALES_WORD + 3 * side] >> 8 * (selectors[0] & 3);
             for (uint32_t k = 0; k < x.depth; k++) {
                 uint32_t word = side ? RIGHT_WORD + k / (4 * run) : k / (4 * run) * 2 + line / 8;
-                float number = narrow_float(hl_operand_type(&x, side), hl_frame_of(w, quad + k / run % 4)[word], k % run);
+                float number = hl_narrow_float(hl_operand_type(&x, side), hl_frame_of(w, quad + k / run % 4)[word], k % run);
                 uint8_t scale = (uint8_t)(own >> 8 * (k / span));
-                if (is_fine) number *= scale & SIGN ? NAN : narrow_float(HAUL_F8E4M3, scale, 0);
+                if (is_fine) number *= scale & SIGN ? NAN : hl_narrow_float(HAUL_F8E4M3, scale, 0);
                 else scales[side][line * (x.depth / span) + k / span] = scale;
                 numbers[side][side ? k * x.columns + line : line * x.depth + k] = number;
             }

@@ -8,19 +8,22 @@
 enum { MAX_COUNT = (1 << 20) - 1 };
 enum { ONE_ARRIVAL, COUNTED_ARRIVALS, ARRIVAL_WITH_BYTES };
 
-/* A bulk load, or an arrival that follows a thread's copies up to the time `copy.time`. */
+/* A bulk load, a commit, or an arrival that follows a thread's copies up to the time `copy.time`. */
 typedef struct hl_signal {
     struct hl_signal *next;
     hl_thread *thread;
     const hl_point *point;
     hl_copy copy;
     bool arrives;
+    hl_commit commit;  /* its time is 0 in the others */
+    hl_knowledge knew; /* at a commit's issue */
 } signal;
 
 typedef struct hl_arrival {
     struct hl_arrival *before;
     uint32_t thread, step;
-    const hl_point *load; /* in a list of holds */
+    const hl_point *point; /* a hold's load, or a commit */
+    uint32_t commit;       /* the time of one that was not empty, or 0 */
 } arrival;
 
 static hl_fault fault_of(const hl_mbarrier *m, hl_side at, hl_side other, const char *mend) {
@@ -63,6 +66,7 @@ static void block_on(hl_thread *t, const hl_point *p, hl_mbarrier *m) {
 static void wake(hl_mbarrier *m) {
     for (hl_thread *t = m->waiters; t; t = t->next_waiter) {
         t->awaited = NULL;
+        t->cluster->wakings++;
         t->warp->blocked &= ~hl_bit(t->lane);
         t->warp->ready |= hl_bit(t->lane);
     }
@@ -113,9 +117,11 @@ static void forget_arrivals(hl_cluster *c, hl_arrivals *all) {
     *all = (hl_arrivals){0};
 }
 
+/* A commit is known to have arrived once a later one of its thread has. */
 static bool knows_arrivals(const hl_thread *t, const hl_arrivals *all) {
     for (const arrival *a = all->latest; a; a = a->before)
-        if (!hl_knows(t, HL_STEPS, a->thread, a->step)) return false;
+        if (!(a->commit ? hl_knows(t, HL_PRODUCTS, a->thread, a->commit + 1) : hl_knows(t, HL_STEPS, a->thread, a->step)))
+            return false;
     return !all->has_copies;
 }
 
@@ -165,14 +171,14 @@ static void check_no_wait_is_lost(hl_mbarrier *m, hl_side cause, const hl_clock 
 static void complete_if_due(hl_mbarrier *m, hl_side cause) {
     if (m->missing || m->expected != m->delivered) return;
     hl_cluster *c = m->block->cluster;
-    if (m->first)
+    if (m->first && !m->first->commit.time)
         MISUSE(m, hl_side_of(m->first->thread, m->first->point), m->first->arrives || !m->expect.point ? cause : m->expect,
                m->first->arrives ? "count this arrival in the init"
                                  : "expect every load's bytes; HAUL_BULK_EXPECT counts them for you",
                "completes phase %u without this copy: it has had its %u arrivals and the %lld bytes that it expects", m->phase,
                m->count, (long long)m->expected);
     if (m->holds.latest)
-        MISUSE(m, hl_side_of(&c->threads[m->holds.latest->thread], m->holds.latest->load), m->arrival,
+        MISUSE(m, hl_side_of(&c->threads[m->holds.latest->thread], m->holds.latest->point), m->arrival,
                "issue each load before an arrival of the same thread, or put a barrier between the two",
                "can complete phase %u without this load, which no arrival of that phase is sure to follow", m->phase);
     forget_arrivals(c, &m->holds);
@@ -203,7 +209,54 @@ static void count_arrivals(hl_mbarrier *m, hl_side at, uint64_t arrivals) {
     complete_if_due(m, at);
 }
 
+/* What adds to a phase must know that the last one is over, or it might count towards that one. */
+static void enter_phase(const hl_thread *t, const hl_point *p, hl_mbarrier *m, const char *what) {
+    m->time = (uint64_t)hl_max((int64_t)m->time, (int64_t)t->warp->time);
+    if (!t->cluster->checked || phases_known(t, m) >= m->phase) return;
+    const hl_arrivals *last = arrivals_of(m, m->phase - 1);
+    if (!last->has_commits || !knows_arrivals(t, last))
+        MISUSE(m, hl_side_of(t, p), m->observed < m->phase ? m->init : m->arrival,
+               "make the init's count equal the arrivals of a phase, and wait for each phase before the next begins",
+               "gets %s for phase %u that no wait puts after phase %u: there are too many for a count of %u, or a wait is "
+               "missing or "
+               "has a stale parity",
+               what, m->phase, m->phase - 1, m->count);
+}
+
+static void deliver_first(hl_mbarrier *m);
+
+static bool holds_earlier_commit(const hl_mbarrier *m, const signal *later) {
+    for (const signal *s = m->first; s; s = s->next)
+        if (s->thread == later->thread && s->commit.time && s->commit.time < later->commit.time) return true;
+    return false;
+}
+
+/* Several commits of a thread may be on their way to one mbarrier, so only now does this one's phase show. */
+static void deliver_commit(hl_mbarrier *m, const signal *s) {
+    hl_cluster *c = m->block->cluster;
+    for (hl_mbarrier *other = c->mbarriers; other; other = other->next)
+        while (holds_earlier_commit(other, s)) deliver_first(other);
+    hl_land_jobs(s->thread->block, s->commit.jobs);
+    hl_thread then = *s->thread;
+    then.knows = s->knew;
+    enter_phase(&then, s->point, m, "an arrival");
+    if (c->checked) {
+        hl_arrivals *all = arrivals_of(m, m->phase);
+        arrival *a = hl_pool_take(&c->pool, sizeof *a);
+        *a = (arrival){all->latest, then.index, then.knows.own[HL_STEPS], s->point, s->commit.is_empty ? 0 : s->commit.time};
+        all->latest = a;
+        all->has_commits = true;
+        hl_tally_add(&m->tally, &then, &then.knows);
+        hl_clock_drop(c, then.knows.clock);
+    }
+    count_arrivals(m, hl_side_of(&then, s->point), 1);
+}
+
 static void deliver(hl_mbarrier *m, const signal *s) {
+    if (s->commit.time) {
+        deliver_commit(m, s);
+        return;
+    }
     /* In a trace the copy ends by the later of the two warps' clocks, as the wait for it does. */
     hl_warp *w = m->waiters && m->waiters->warp->time > s->thread->warp->time ? m->waiters->warp : s->thread->warp;
     if (s->arrives) hl_queue_land(s->thread->warp, hl_queue_for(s->thread, HL_COPIES), s->copy.time);
@@ -217,22 +270,24 @@ static void deliver(hl_mbarrier *m, const signal *s) {
     complete_if_due(m, hl_side_of(s->thread, s->point));
 }
 
+static void deliver_first(hl_mbarrier *m) {
+    signal *s = m->first;
+    m->first = s->next;
+    m->in_flight--;
+    deliver(m, s);
+    hl_pool_give(&m->block->cluster->pool, s, sizeof *s);
+}
+
 /* Lands what signals the mbarrier, until its phase completes. */
 static void settle(hl_mbarrier *m) {
-    for (uint32_t phase = m->phase; m->first && m->phase == phase;) {
-        signal *s = m->first;
-        m->first = s->next;
-        m->in_flight--;
-        deliver(m, s);
-        hl_pool_give(&m->block->cluster->pool, s, sizeof *s);
-    }
+    for (uint32_t phase = m->phase; m->first && m->phase == phase;) deliver_first(m);
 }
 
 static void send(hl_mbarrier *m, signal s) {
     enum { MAX_IN_FLIGHT = 1 << 14 };
     hl_cluster *c = m->block->cluster;
-    arrivals_of(m, m->phase)->has_copies = true;
-    if (c->run->early) {
+    arrivals_of(m, m->phase)->has_copies |= !s.commit.time;
+    if (c->run->early || s.commit.is_due) {
         deliver(m, &s);
         return;
     }
@@ -244,24 +299,13 @@ static void send(hl_mbarrier *m, signal s) {
 }
 
 bool hl_mbarriers_progress(hl_cluster *c) {
+    uint32_t before = c->wakings;
     for (hl_mbarrier *m = c->mbarriers; m; m = m->next) {
         if (!m->waiters || !m->first) continue;
         settle(m);
-        if (!m->waiters) return true;
+        if (c->wakings != before) return true;
     }
     return false;
-}
-
-/* What adds to a phase must know that the last one is over, or it might count towards that one. */
-static void enter_phase(hl_thread *t, const hl_point *p, hl_mbarrier *m, const char *what) {
-    m->time = (uint64_t)hl_max((int64_t)m->time, (int64_t)t->warp->time);
-    if (t->cluster->checked && phases_known(t, m) < m->phase)
-        MISUSE(m, hl_side_of(t, p), m->observed < m->phase ? m->init : m->arrival,
-               "make the init's count equal the arrivals of a phase, and wait for each phase before the next begins",
-               "gets %s for phase %u that no wait puts after phase %u: there are too many for a count of %u, or a wait is "
-               "missing or "
-               "has a stale parity",
-               what, m->phase, m->phase - 1, m->count);
 }
 
 static void join_phase(hl_thread *t, const hl_point *p, hl_mbarrier *m, const char *what) {
@@ -270,7 +314,7 @@ static void join_phase(hl_thread *t, const hl_point *p, hl_mbarrier *m, const ch
     if (!c->checked) return;
     hl_arrivals *all = arrivals_of(m, m->phase);
     arrival *a = hl_pool_take(&c->pool, sizeof *a);
-    *a = (arrival){all->latest, t->index, t->knows.own[HL_STEPS], NULL};
+    *a = (arrival){all->latest, t->index, t->knows.own[HL_STEPS], NULL, 0};
     all->latest = a;
     hl_release(t, &m->tally);
 }
@@ -352,7 +396,7 @@ void hl_mbarrier_hold(hl_mbarrier *m, hl_thread *t, const hl_point *p, uint64_t 
     expect_bytes(t, p, m, bytes);
     if (!t->cluster->checked) return;
     arrival *hold = hl_pool_take(&t->cluster->pool, sizeof *hold);
-    *hold = (arrival){m->holds.latest, t->index, t->knows.own[HL_STEPS], p};
+    *hold = (arrival){m->holds.latest, t->index, t->knows.own[HL_STEPS], p, 0};
     m->holds.latest = hold;
 }
 
@@ -373,9 +417,47 @@ void hl_mbarrier_add_send(hl_mbarrier *m, hl_thread *t, const hl_point *p, hl_co
     add_copy(m, t, p, copy);
 }
 
+static void report_commit_at_exit(const hl_mbarrier *m, hl_side commit) {
+    hl_fault fault =
+        fault_of(m, commit, (hl_side){0}, "wait for that phase, or for a later commit of the same thread, before the block ends");
+    fault.kind = HAUL_FINDING_COPY_AT_EXIT;
+    hl_report(m->block->cluster, &fault, "counts a commit that may still be on its way when its block ends");
+}
+
+void hl_mbarrier_add_commit(hl_thread *t, const hl_point *p, hl_block *block, uint32_t address, hl_commit commit) {
+    hl_mbarrier *m = use(t, p, block, address);
+    if (commit.is_empty) hl_visit_peer(t, p, block);
+    else if (!block->live) report_commit_at_exit(m, hl_side_of(t, p));
+    if (!m->missing) settle(m);
+    signal s = {.thread = t, .point = p, .arrives = true, .commit = commit, .knew = t->knows};
+    s.knew.own[HL_PRODUCTS] = commit.time;
+    hl_clock_keep(s.knew.clock);
+    t->knows.own[HL_STEPS]++;
+    send(m, s);
+}
+
+/* A commit to the mbarrier that none of these threads knows to have arrived, or none. */
+static hl_side unseen_commit(hl_mbarrier *m, const hl_thread *threads, uint32_t count) {
+    for (const signal *s = m->first; s; s = s->next)
+        if (s->commit.time) return hl_side_of(s->thread, s->point);
+    for (uint32_t back = 0; back < HL_REMEMBERED_PHASES && m->observed + back <= m->phase; back++) {
+        for (const arrival *a = arrivals_of(m, m->phase - back)->latest; a; a = a->before) {
+            bool is_known = !a->commit;
+            for (uint32_t i = 0; i < count && !is_known; i++)
+                is_known = hl_knows(&threads[i], HL_PRODUCTS, a->thread, a->commit + 1);
+            if (!is_known) return hl_side_of(&m->block->cluster->threads[a->thread], a->point);
+        }
+    }
+    return (hl_side){0};
+}
+
 void hl_mbarriers_exit(hl_block *block) {
-    for (const hl_mbarrier *m = block->cluster->mbarriers; m; m = m->next)
-        if (m->block == block && m->loaded > m->observed) report_load_at_exit(m);
+    for (hl_mbarrier *m = block->cluster->mbarriers; m; m = m->next) {
+        if (m->block != block) continue;
+        if (m->loaded > m->observed) report_load_at_exit(m);
+        hl_side commit = unseen_commit(m, block->threads, block->cluster->run->block_threads);
+        if (commit.point) report_commit_at_exit(m, commit);
+    }
 }
 
 /* An arrival's state is the number of its phase, so both kinds of wait give a parity. */
@@ -398,6 +480,9 @@ static hl_mbarrier *overwrite(hl_thread *t, const hl_point *p, uint32_t address)
     if (t->cluster->checked) hl_track_shared(t, t->block, m->buffer, address, 8, hl_access_now(t, p, HL_WRITE));
     if (m->loaded > m->observed)
         MISUSE(m, hl_side_of(t, p), m->load, "wait for the load first", "is overwritten while a load may still signal it");
+    hl_side commit = m->valid ? unseen_commit(m, t, 1) : (hl_side){0};
+    if (commit.point)
+        MISUSE(m, hl_side_of(t, p), commit, "wait for the commit first", "is overwritten while a commit may still arrive on it");
     while (m->first) settle(m);
     m->loaded = m->observed = 0;
     return m;

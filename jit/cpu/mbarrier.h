@@ -8,7 +8,7 @@
  */
 typedef struct hl_arrivals {
     struct hl_arrival *latest;
-    bool has_copies;
+    bool has_copies, has_commits;
 } hl_arrivals;
 
 enum { HL_REMEMBERED_PHASES = 3 };

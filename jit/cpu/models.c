@@ -19,10 +19,10 @@ static bool matches(const char *pattern, const char *name, uint32_t *out_number)
 }
 
 const hl_model *hl_model_find(const char *name, uint32_t *out_number) {
-    static const hl_model *const tables[] = {hl_common_models,    hl_nvidia_models,     hl_mbarrier_models,   hl_bulk_models,
-                                             hl_amd_models,       hl_lane_models,       hl_conversion_models, hl_matrix_models,
-                                             hl_warpgroup_models, hl_real_models,       hl_previous_models,   hl_peer_models,
-                                             hl_made_map_models,  hl_lds_tensor_models, hl_cancel_models};
+    static const hl_model *const tables[] = {
+        hl_common_models,     hl_nvidia_models,     hl_mbarrier_models,  hl_bulk_models, hl_amd_models,        hl_lane_models,
+        hl_conversion_models, hl_matrix_models,     hl_warpgroup_models, hl_real_models, hl_previous_models,   hl_peer_models,
+        hl_made_map_models,   hl_lds_tensor_models, hl_cancel_models,    hl_cell_models, hl_tensor_core_models};
     for (size_t i = 0; i < HL_COUNT(tables); i++)
         for (const hl_model *model = tables[i]; model->pattern; model++)
             if (matches(model->pattern, name, out_number)) return model;

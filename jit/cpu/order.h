@@ -19,7 +19,8 @@ typedef enum hl_timeline {
     HL_COPIES,
     HL_STORE_READS,
     HL_STORES,
-    HL_PRODUCTS,     /* wgmma's reads, which a warp's first lane stands for */
+    HL_PRODUCTS,     /* wgmma's reads, which a warp's first lane stands for; or tcgen05's commits */
+    HL_CELL_OPS,     /* the ops on tensor memory that a fence has followed: see cell_order.c */
     HL_FENCED_STEPS, /* the steps and the complete copies that a proxy fence has followed */
     HL_FENCED_COPIES,
     HL_OWN_TIMELINES,
@@ -51,7 +52,7 @@ typedef struct hl_tally {
 typedef struct hl_access {
     uint32_t time; /* never 0 */
     uint16_t thread, slot;
-    uint32_t point : 24, kind : 2, timeline : 3, async_proxy : 1, refills : 1;
+    uint32_t point : 23, kind : 2, timeline : 4, async_proxy : 1, refills : 1;
     union {
         uint32_t cluster; /* in global memory */
         uint32_t issued;  /* a copy's, in shared memory: its thread's step */

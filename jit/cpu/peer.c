@@ -46,18 +46,17 @@ static void report_gone(hl_cluster *c, hl_side at) {
               is_access ? "the shared memory" : "an mbarrier");
 }
 
-static bool has_begun(const hl_thread *t, const hl_block *block) {
+bool hl_has_begun(const hl_thread *t, const hl_block *block) {
     for (uint32_t i = 0; i < t->cluster->run->block_threads; i++)
         if (hl_knows(t, HL_STEPS, block->threads[i].index, 1)) return true;
     return false;
 }
 
 /* An mbarrier needs no test of the block's beginning, since its init must have been published. */
-hl_block *hl_reach_peer(hl_thread *t, const hl_point *p, uint64_t address) {
+hl_block *hl_visit_peer(hl_thread *t, const hl_point *p, hl_block *block) {
     hl_cluster *c = t->cluster;
-    hl_block *block = hl_block_at(t, p, address);
     if (block == t->block) return block;
-    if (c->checked && p->on_peer && !has_begun(t, block)) {
+    if (c->checked && p->on_peer && !hl_has_begun(t, block)) {
         hl_fault fault = {.kind = HAUL_FINDING_SHARED_RACE,
                           .at = hl_side_of(t, p),
                           .mend = "put a cluster barrier before the first access to a peer"};
@@ -68,6 +67,10 @@ hl_block *hl_reach_peer(hl_thread *t, const hl_point *p, uint64_t address) {
     if (!block->visits) block->visits = hl_pool_take_zeroed(&c->pool, c->run->cluster_threads * sizeof *block->visits);
     block->visits[t->index] = (hl_visit){p, t->knows.own[HL_STEPS]};
     return block;
+}
+
+hl_block *hl_reach_peer(hl_thread *t, const hl_point *p, uint64_t address) {
+    return hl_visit_peer(t, p, hl_block_at(t, p, address));
 }
 
 char *hl_on_peer(hl_thread *t, const hl_point *p, uint64_t address, uint64_t bytes) {

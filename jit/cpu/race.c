@@ -32,6 +32,11 @@ static bool has_awaited(hl_thread *t, const hl_access *copy) {
     return copy->time <= (copy->timeline == HL_STORE_READS ? queue->read : queue->done);
 }
 
+/* Such a product or copy is nobody's to await in particular: any thread may learn of its commit. */
+static bool is_of_tensor_core(const hl_clash *clash, const hl_access *access) {
+    return access->timeline == HL_PRODUCTS && clash->thread->cluster->run->code->flags & HL_MODEL_CELLS;
+}
+
 static haul_finding_kind judge_copy_first(const hl_clash *clash) {
     const hl_access *copy = &clash->earlier;
     hl_thread *t = clash->thread;
@@ -59,7 +64,7 @@ static haul_finding_kind judge_copy_second(const hl_clash *clash) {
 static haul_finding_kind judge(const hl_clash *clash) {
     bool copies = is_copy(&clash->earlier) || is_copy(&clash->later);
     if (!clash->global && clash->buffer->array->element == HAUL_MBARRIER) return HAUL_FINDING_MBARRIER;
-    if (copies && share_a_queue(clash)) return HAUL_FINDING_MISSING_WAIT;
+    if ((copies && share_a_queue(clash)) || is_of_tensor_core(clash, &clash->earlier)) return HAUL_FINDING_MISSING_WAIT;
     if (clash->global) return HAUL_FINDING_GLOBAL_RACE;
     if (!copies) return HAUL_FINDING_SHARED_RACE;
     return is_copy(&clash->earlier) ? judge_copy_first(clash) : judge_copy_second(clash);
@@ -74,6 +79,8 @@ static const char *wait_mend(const hl_clash *clash, const hl_access *copy) {
     if (copy->timeline == HL_PHASES && !writes(copy) && !clash->global)
         return "have the peer wait for the send's phase, and then tell this block by a cluster barrier or an arrival";
     if (copy->timeline == HL_PHASES) return "wait on the load's mbarrier first, and check the wait's parity";
+    if (is_of_tensor_core(clash, copy))
+        return "wait for its token and then put a barrier, or wait on an mbarrier that gets haul_mbarrier_arrive_after_products";
     if (copy->timeline == HL_PRODUCTS) return "wait for the product first";
     if (copy->timeline == HL_COPIES) return "wait for the copy's token first; if you count groups, commit it and lower the count";
     return writes(copy) ? "wait for the store's token with haul_wait first; haul_wait_read frees only its source"
@@ -85,7 +92,8 @@ static void report_copy(const hl_clash *clash, hl_fault *fault) {
     hl_cluster *c = clash->thread->cluster;
     bool copy_first = is_copy(&clash->earlier);
     const hl_access *copy = copy_first ? &clash->earlier : &clash->later, *use = copy_first ? &clash->later : &clash->earlier;
-    const char *verb = writes(copy) ? "writes" : "reads", *noun = copy->timeline == HL_PRODUCTS ? "product" : "copy";
+    const char *verb = writes(copy) ? "writes" : "reads",
+               *noun = copy->timeline == HL_PRODUCTS && !side_of(clash, copy).point->copies_cells ? "product" : "copy";
     bool refill = fault->kind == HAUL_FINDING_EARLY_REFILL;
     fault->at = side_of(clash, refill ? copy : use);
     fault->other = side_of(clash, refill ? use : copy);

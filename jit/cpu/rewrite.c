@@ -91,6 +91,10 @@ static void name_buffers(rewriter *r, hl_point *p, const hl_op *op) {
         p->shared = described_buffer(r, op->args[0], DEEPEST_DESCRIPTOR);
         p->left = described_buffer(r, op->args[1], DEEPEST_DESCRIPTOR);
     }
+    p->copies_cells = op->code == HL_TCGEN_COPY;
+    if (op->code == HL_TCGEN_MMA) p->left = described_buffer(r, op->args[1], DEEPEST_DESCRIPTOR);
+    if (op->code == HL_TCGEN_MMA || p->copies_cells)
+        p->shared = described_buffer(r, op->args[p->copies_cells ? 1 : 2], DEEPEST_DESCRIPTOR);
     /* A function may reach any of its places, or any address that it finds. */
     if (op->code == HL_CALL) r->code->writes_anywhere |= (hl_effects(op) & HL_IS_WRITES) != 0;
     for (uint32_t i = 0; i < op->argc && op->code != HL_CALL; i++) {

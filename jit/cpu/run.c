@@ -297,6 +297,7 @@ static void lay_out_clocks(hl_run *run) {
                                                      [HL_STORE_READS] = HL_MODEL_STORES | HL_MODEL_ASYNC_PROXY,
                                                      [HL_STORES] = HL_MODEL_STORES,
                                                      [HL_PRODUCTS] = HL_MODEL_PRODUCTS,
+                                                     [HL_CELL_OPS] = HL_MODEL_CELLS,
                                                      [HL_FENCED_STEPS] = HL_MODEL_ASYNC_PROXY,
                                                      [HL_FENCED_COPIES] = HL_MODEL_ASYNC_PROXY | HL_MODEL_COPIES};
     for (hl_timeline timeline = HL_STEPS; timeline < HL_OWN_TIMELINES; timeline++) {

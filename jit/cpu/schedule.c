@@ -203,6 +203,7 @@ const hl_model hl_loop_model = {.together = begin_trip};
 static void end_block(hl_block *block) {
     const hl_run *run = block->cluster->run;
     hl_mbarriers_exit(block);
+    hl_cells_exit(block);
     for (uint32_t i = 0; i < run->block_threads; i++)
         hl_queue_land(block->threads[i].warp, &block->threads[i].stores, UINT32_MAX);
     for (uint32_t i = 0; i < run->block_warps; i++) hl_queue_land(&block->warps[i], &block->warps[i].stores, UINT32_MAX);

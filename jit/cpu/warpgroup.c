@@ -14,28 +14,24 @@
 
 enum { DEPTH_BYTES = 32, WARP_ROWS = 16, GROUP_WARPS = 4, UNIT = 16, CORE_ROWS = 8, SWIZZLE_ROW = 128 };
 
-/* An operand in shared memory. Its units are 16 bytes of consecutive elements: along k, or if it is transposed along m or n. */
-typedef struct operand {
-    uint32_t start, leading, stride, swizzle; /* in bytes; no swizzle is a span of one unit */
-    bool transposed;
-} operand;
-
-static operand decode(uint64_t descriptor, bool transposed) {
-    static const uint32_t spans[] = {UNIT, 128, 64, 32};
+hl_shared_operand hl_decode_operand(uint64_t descriptor, uint32_t swizzle, bool transposed, uint32_t size) {
     enum { FIELD = 0x3fff };
-    return (operand){(descriptor & FIELD) * UNIT, (descriptor >> 16 & FIELD) * UNIT, (descriptor >> 32 & FIELD) * UNIT,
-                     spans[descriptor >> 62], transposed};
+    return (hl_shared_operand){(descriptor & FIELD) * UNIT,
+                               (descriptor >> 16 & FIELD) * UNIT,
+                               (descriptor >> 32 & FIELD) * UNIT,
+                               swizzle,
+                               size,
+                               transposed};
 }
 
-/* The ISA's canonical layouts. `line` is the row of the left operand or the column of the right, and starts a unit with `k`. Only
- * two-byte elements can be transposed. */
-static uint32_t address_of(const operand *o, uint32_t line, uint32_t k, uint32_t unit_elements) {
+/* The ISA's canonical layouts. */
+uint32_t hl_operand_address(const hl_shared_operand *o, uint32_t line, uint32_t k) {
     uint32_t span = o->swizzle, address = o->start;
     bool plain = span == UNIT;
     if (o->transposed)
-        address += 2 * line % span + 2 * line / span * (plain ? o->stride : o->leading) + k % CORE_ROWS * span +
+        address += o->size * line % span + o->size * line / span * (plain ? o->stride : o->leading) + k % CORE_ROWS * span +
                    k / CORE_ROWS * (plain ? o->leading : o->stride);
-    else address += line % CORE_ROWS * span + line / CORE_ROWS * o->stride + k / unit_elements * (plain ? o->leading : UNIT);
+    else address += line % CORE_ROWS * span + line / CORE_ROWS * o->stride + k * o->size / UNIT * (plain ? o->leading : UNIT);
     return address ^ (address / SWIZZLE_ROW * UNIT & (span - 1));
 }
 
@@ -45,14 +41,15 @@ typedef struct lines {
     size_t line_step, k_step;
 } lines;
 
-static void read_operand(const hl_product *x, hl_warp *w, const hl_point *p, const operand *o, uint32_t named, lines to) {
+static void read_operand(const hl_product *x, hl_warp *w, const hl_point *p, const hl_shared_operand *o, uint32_t named,
+                         lines to) {
     hl_thread *t = w->threads;
     hl_access access = hl_access_queued(t, p, HL_READ, HL_PRODUCTS, w->products.latest);
     access.async_proxy = true;
     uint32_t each = x->depth * UNIT / DEPTH_BYTES;
     for (uint32_t line = 0; line < to.count; line += o->transposed ? each : 1) {
         for (uint32_t k = 0; k < x->depth; k += o->transposed ? 1 : each) {
-            uint32_t address = address_of(o, to.first + line, k, each);
+            uint32_t address = hl_operand_address(o, to.first + line, k);
             /* An operand lies in one array. */
             const hl_buffer *buffer = hl_search_shared(t, p, named, address, UNIT);
             named = (uint32_t)(buffer - t->cluster->run->buffers);
@@ -98,12 +95,13 @@ static void break_rule(hl_warp *w, const hl_point *p, const char *what) {
     hl_report(w->block->cluster, &fault, "this wgmma %s", what);
 }
 
-static operand operand_at(hl_warp *w, const hl_point *p, uint32_t word, bool transposed) {
+static hl_shared_operand operand_at(hl_warp *w, const hl_point *p, uint32_t word, bool transposed) {
+    static const uint32_t spans[] = {UNIT, 128, 64, 32};
     uint64_t descriptor = hl_frame_of(w, 0)[word];
     HL_EACH_LANE (lane, w->all)
         if (hl_frame_of(w, lane)[word] != descriptor) break_rule(w, p, "has a descriptor that differs between lanes");
     if (descriptor >> 49 & 7) break_rule(w, p, "has a descriptor with a base offset, which has no model");
-    return decode(descriptor, transposed);
+    return hl_decode_operand(descriptor, spans[descriptor >> 62], transposed, haul_type_size(p->model->detail & 0xff));
 }
 
 /* One set of a warp's registers. */
@@ -168,10 +166,10 @@ static void multiply(hl_warp *w, const hl_point *p, uint64_t lanes) {
     if (parsed.left_in_registers) {
         hl_gather_nvidia_left(&x, w, parsed.left);
     } else {
-        operand left = operand_at(w, p, parsed.left, parsed.transposes_left);
+        hl_shared_operand left = operand_at(w, p, parsed.left, parsed.transposes_left);
         read_operand(&x, w, p, &left, p->left, (lines){0, w->index % GROUP_WARPS * WARP_ROWS, WARP_ROWS, x.depth, 1});
     }
-    operand right = operand_at(w, p, parsed.right, parsed.transposes_right);
+    hl_shared_operand right = operand_at(w, p, parsed.right, parsed.transposes_right);
     read_operand(&x, w, p, &right, p->shared, (lines){1, 0, x.columns, 1, x.columns});
     if (!parsed.adds)
         HL_EACH_LANE (lane, w->all) memset(hl_frame_of(w, lane), 0, p->number / 2 * sizeof(uint64_t));
