@@ -3,7 +3,7 @@
 #include "lower/lower.h"
 #include "target/cells.h"
 
-enum { AS_TENSOR_MEMORY = 6, TCGEN_PTX = 86, BLOCK_16_PTX = 88 };
+enum { AS_TENSOR_MEMORY = 6, TCGEN_PTX = 86, BLOCK_SCALE_PTX = 88 };
 
 static LLVMValueRef cells_at(hl_lowering *l, uint32_t index) {
     return LLVMBuildIntToPtr(l->builder, hl_arg(l, index), hl_pointer_type(l, AS_TENSOR_MEMORY), "");
@@ -39,7 +39,7 @@ static LLVMValueRef lower_product(hl_lowering *l, const hl_op *op) {
     if (!ending) args[count++] = hl_const32(l, op->attr[0]);
     args[count++] = hl_const32(l, 1 + l->unit->cells.is_paired);
     args[count++] = hl_const32(l, 0); /* no operand is kept for the next instruction */
-    if (op->attr[0] == HL_KIND_NVF4) hl_need_ptx(l, BLOCK_16_PTX);
+    if (ending) hl_need_ptx(l, BLOCK_SCALE_PTX);
     const char *name =
         hl_arena_format(&l->arena, "llvm.nvvm.tcgen05.mma.%s%s", is_held ? "tensor" : "shared", ending ? ending : "");
     return hl_call_named(l, name, l->none, count, args);
