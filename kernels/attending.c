@@ -62,8 +62,9 @@ void ref_sharpen(haul_type type, void *q, int64_t count) {
 
 double ref_attention_rounding(const ref_problem *problem) { return problem->dtype == HAUL_F16 ? 0x1.2p-10 : 0x1.2p-7; }
 
-static ref_class class_of(const haul_target *target) {
+static ref_class class_of(const haul_target *target, int64_t d) {
     enum { SMALL = 64 << 10, MEDIUM = 128 << 10 };
+    if (target->matrix_units & HAUL_MATRIX_TENSOR_MEMORY && d % 16 == 0) return REF_TCGEN;
     if (target->matrix_units & HAUL_MATRIX_WARPGROUP) return REF_WGMMA;
     if (target->engines & HAUL_ENGINE_TENSOR) return REF_PRODUCER;
     if (target->warp_size == 64) return target->max_shared_bytes > SMALL ? REF_MFMA_LARGE : REF_MFMA_SMALL;
@@ -77,7 +78,7 @@ static void prefer(ref_problem *problem, const char *name, int64_t value) {
 
 void ref_prefer_tiling(ref_problem *problem, const haul_target *target, const ref_tilings tilings) {
     int64_t d = *ref_value(problem, "d");
-    ref_tiling best = tilings[class_of(target)][(d > 64) + (d > 128)];
+    ref_tiling best = tilings[class_of(target, d)][(d > 64) + (d > 128)];
     prefer(problem, "m", best.m);
     prefer(problem, "n", best.n);
     prefer(problem, "stages", best.stages);

@@ -42,7 +42,8 @@ double ref_attention_rounding(const ref_problem *problem);
 /* Chips whose registers and shared memory suit the same tiles. */
 typedef enum ref_class {
     REF_WGMMA,    /* sm_90 */
-    REF_PRODUCER, /* sm_100 and sm_120, where a producer warp leaves the others fewer registers */
+    REF_TCGEN,    /* sm_100, if its products can take the head's size */
+    REF_PRODUCER, /* sm_120, where a producer warp leaves the others fewer registers */
     REF_LARGE,    /* sm_80 */
     REF_MEDIUM,   /* sm_86 and sm_89 */
     REF_SMALL,    /* sm_75 */

@@ -8,7 +8,7 @@ REF_EMBED(attention_prepare);
 REF_EMBED(attention_backward);
 REF_EMBED(attention_finish);
 
-enum { BATCH, HEADS, KV_HEADS, ROWS, KEYS, D, CAUSAL, M, N, STAGES, THREADS, TOGETHER, PADDED_ROWS = REF_DERIVED };
+enum { BATCH, HEADS, KV_HEADS, ROWS, KEYS, D, CAUSAL, M, N, STAGES, THREADS, TOGETHER, SLACK, PADDED_ROWS = REF_DERIVED };
 enum { Q, K, V, O, LSE, DO, DQ, DK, DV, LEVELS, DELTAS, DQ_SUMS };
 
 #define PROBLEM_SETTINGS                                                                                                   \
@@ -63,6 +63,7 @@ static void arrange_forward(const ref_problem *problem, void *const *arrays, uin
 
 static void suit_forward(ref_problem *problem, const haul_target *target) {
     static const ref_tilings tilings = {[REF_WGMMA] = {{128, 128, 2, 256}, {128, 128, 2, 256}, {128, 64, 2, 256}},
+                                        [REF_TCGEN] = {{256, 128, 3, 256}, {256, 128, 2, 256}, {128, 64, 2, 256}},
                                         [REF_PRODUCER] = {{128, 64, 2, 256}, {64, 64, 2, 128}, {64, 16, 2, 128}},
                                         [REF_LARGE] = {{128, 64, 2, 256}, {128, 64, 2, 256}, {64, 16, 2, 128}},
                                         [REF_MEDIUM] = {{128, 64, 2, 256}, {128, 64, 2, 256}, {64, 32, 2, 128}},
@@ -71,6 +72,8 @@ static void suit_forward(ref_problem *problem, const haul_target *target) {
                                         [REF_MFMA_SMALL] = {{128, 64, 2, 256}, {128, 32, 2, 256}, {64, 32, 2, 256}},
                                         [REF_WMMA] = {{128, 32, 2, 256}, {32, 32, 2, 128}, {16, 16, 2, 256}}};
     ref_prefer_tiling(problem, target, tilings);
+    ref_prefer(problem, SLACK,
+               target->matrix_units & HAUL_MATRIX_TENSOR_MEMORY ? 8 : 0); /* elsewhere every trip rescales anyway */
 }
 
 const ref_kernel ref_attention = {
@@ -82,7 +85,9 @@ const ref_kernel ref_attention = {
                  [N] = {"n", REF_BEST, 16, REF_BEST, 512, "keys in a trip"},
                  [STAGES] = {"stages", REF_BEST, 2, REF_BEST, 16, "slots in each ring"},
                  [THREADS] = {"threads", REF_BEST, 128, REF_BEST, 1024, "threads in a block, not counting a producer"},
-                 [TOGETHER] = {"together", 4, 4, 1, 1024, "heads whose rows are handed out together"}},
+                 [TOGETHER] = {"together", 4, 4, 1, 1024, "heads whose rows are handed out together"},
+                 [SLACK] = {"slack", REF_BEST, REF_BEST, REF_BEST, 8,
+                            "the powers of two by which a row's peak may rise unheeded"}},
     .meanings = REF_BIT(CAUSAL),
     .arguments = {[Q] = {"q", HAUL_READ, LIKE_Q},
                   [K] = {"k", HAUL_READ, LIKE_K},
@@ -185,6 +190,7 @@ static double backward_tolerance(const ref_problem *problem) {
 
 static void suit_backward(ref_problem *problem, const haul_target *target) {
     static const ref_tilings tilings = {[REF_WGMMA] = {{64, 128, 2, 256}, {64, 128, 2, 256}, {32, 64, 2, 256}},
+                                        [REF_TCGEN] = {{64, 128, 2, 256}, {64, 128, 2, 256}, {16, 32, 2, 256}},
                                         [REF_PRODUCER] = {{64, 64, 2, 256}, {16, 64, 2, 256}, {16, 32, 2, 256}},
                                         [REF_LARGE] = {{64, 64, 2, 256}, {32, 64, 2, 256}, {16, 64, 2, 256}},
                                         [REF_MEDIUM] = {{64, 64, 2, 256}, {32, 64, 2, 256}, {16, 32, 2, 256}},

@@ -68,17 +68,17 @@ static int64_t covering(int64_t extent, int64_t least, int64_t most) {
 static void suit(ref_problem *problem, const haul_target *target) {
     enum { ROOM = 64 << 10 };
     const int64_t *is = problem->values;
-    bool is_aligned = is[C] % 8 == 0, has_wgmma = target->matrix_units & HAUL_MATRIX_WARPGROUP;
-    ref_prefer(problem, TILE_K, covering(is[C], 16, !is_aligned ? 16 : has_wgmma ? 64 : 32));
-    ref_prefer(problem, TILE_N, covering(is[K], 64, !is_aligned ? 64 : has_wgmma ? 256 : 128));
-    ref_prefer(problem, TILE_M, has_wgmma && is_aligned && is[TILE_N] <= 128 ? 256 : 128);
-    ref_prefer(problem, STAGES, has_wgmma || (is[TILE_N] <= 64 && target->max_shared_bytes > ROOM) ? 4 : 3);
+    bool is_aligned = is[C] % 8 == 0, has_groups = ref_multiplies_in_groups(target);
+    ref_prefer(problem, TILE_K, covering(is[C], 16, !is_aligned ? 16 : has_groups ? 64 : 32));
+    ref_prefer(problem, TILE_N, covering(is[K], 64, !is_aligned ? 64 : has_groups ? 256 : 128));
+    ref_prefer(problem, TILE_M, has_groups && is_aligned && is[TILE_N] <= 128 ? 256 : 128);
+    ref_prefer(problem, STAGES, has_groups || (is[TILE_N] <= 64 && target->max_shared_bytes > ROOM) ? 4 : 3);
     ref_prefer(problem, THREADS, 256);
-    ref_prefer(problem, PERSISTENT, has_wgmma);
+    ref_prefer(problem, PERSISTENT, has_groups);
     /* Left to itself, ptxas spills to fit two blocks that have a producer warp, and takes a few registers too many for two that
      * have none. */
     bool is_light = is_aligned && is[THREADS] == 256 && is[TILE_M] <= 128 && is[TILE_N] <= 128 && is[TILE_K] <= 32;
-    if (target->engines & HAUL_ENGINE_TENSOR) ref_prefer(problem, BLOCKS, !has_wgmma);
+    if (target->engines & HAUL_ENGINE_TENSOR) ref_prefer(problem, BLOCKS, !has_groups);
     else ref_prefer(problem, BLOCKS, target->engines & HAUL_ENGINE_CP_ASYNC && is_light ? 2 : 0);
 }
 

@@ -86,6 +86,7 @@ static void arrange(const ref_problem *problem, void *const *arrays, uint64_t se
 
 static void suit(ref_problem *problem, const haul_target *target) {
     static const ref_tilings tilings = {[REF_WGMMA] = {{16, 64, 4, 128}, {16, 64, 3, 128}, {16, 32, 3, 128}},
+                                        [REF_TCGEN] = {{16, 64, 4, 128}, {16, 64, 3, 128}, {16, 32, 2, 256}},
                                         [REF_PRODUCER] = {{16, 64, 4, 128}, {16, 64, 3, 128}, {16, 32, 2, 256}},
                                         [REF_LARGE] = {{16, 64, 4, 128}, {16, 64, 3, 128}, {16, 32, 3, 128}},
                                         [REF_MEDIUM] = {{16, 64, 4, 128}, {16, 64, 3, 128}, {16, 32, 2, 128}},

@@ -119,6 +119,7 @@ static void suit(ref_problem *problem, const haul_target *target) {
     } choice;
     /* clang-format off */
     static const choice with_wgmma  = {{3, 128, 256, 128, 256}, {1, 1, REF_BEST, 0, 0}};
+    static const choice paired      = {{4, 128, 256, 128, 256}, {1, 2, 0, 0, 0}};
     static const choice narrow      = {{5, 128, 128, 128, 256}, {1, 1, REF_BEST, 0, 0}};
     static const choice few_rows    = {{6,  64, 128, 128, 128}, {1, 1, REF_BEST, 0, 0}};
     static const choice with_room   = {{3, 128, 128,  64, 128}, {1, 1, 0, 0, 0}};
@@ -133,10 +134,12 @@ static void suit(ref_problem *problem, const haul_target *target) {
     bool is_large = is_cdna && target->matrix_units & HAUL_MATRIX_F64 && has_unit && size <= 2 &&
                     is[REF_M] / LARGE_TILE * (is[REF_N] / LARGE_TILE) >= COMPUTE_UNITS;
     bool has_two_sums = is_float8(problem->dtype) && !is[FAST_SUMS], is_few = is_open && is[REF_M] <= FEW_ROWS;
-    choice best = target->matrix_units & HAUL_MATRIX_WARPGROUP && has_unit && size < 8
-                      ? is_few                                               ? few_rows
-                        : has_two_sums || size == 4 || ref_is_split(problem) ? narrow
-                                                                             : with_wgmma
+    bool has_cells = target->matrix_units & HAUL_MATRIX_TENSOR_MEMORY, can_pair = is_open && is[REF_M] >= LARGE_TILE;
+    choice best = ref_multiplies_in_groups(target) && has_unit && size < 8
+                      ? is_few                                                                         ? few_rows
+                        : size == 4 || ref_is_split(problem) || (has_cells ? !can_pair : has_two_sums) ? narrow
+                        : has_cells                                                                    ? paired
+                                                                                                       : with_wgmma
                   : is_large && is_open                    ? eight_waves
                   : target->max_shared_bytes <= ROOM       ? in_64_kib
                   : size == 2 || problem->dtype == HAUL_I8 ? with_room

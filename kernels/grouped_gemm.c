@@ -41,7 +41,7 @@ static double tolerance(const ref_problem *problem) { return ref_product_roundin
 
 static void suit(ref_problem *problem, const haul_target *target) {
     bool is_few = problem->values[REF_M] <= 64 * problem->values[GROUPS];
-    if (target->matrix_units & HAUL_MATRIX_WARPGROUP)
+    if (ref_multiplies_in_groups(target))
         ref_prefer_product(problem,
                            is_few ? (ref_product_tiling){6, 64, 128, 64, 128} : (ref_product_tiling){3, 128, 256, 64, 256});
     else ref_prefer_product(problem, (ref_product_tiling){3, is_few ? 64 : 128, 128, 32, 256});

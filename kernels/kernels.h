@@ -150,6 +150,11 @@ bool ref_read_real(const char *text, size_t length, double *out_value);
 /* true or false in any case, as 1 or 0. */
 bool ref_read_truth(const char *text, size_t length, int64_t *out_value);
 
+/* Whether the chip has wgmma or tcgen05, which suit much the same tiles. */
+static inline bool ref_multiplies_in_groups(const haul_target *target) {
+    return target->matrix_units & (HAUL_MATRIX_WARPGROUP | HAUL_MATRIX_TENSOR_MEMORY);
+}
+
 /* data.c */
 
 /* One element of a host array, of any scalar type. */

@@ -34,14 +34,11 @@ void ref_prefer_product(ref_problem *problem, ref_product_tiling tiling) {
 ref_product_tiling ref_scaled_tiling(const ref_problem *problem, const haul_target *target) {
     enum { FEW_ROWS = 64, ROOM = 96 << 10 };
     bool is_few = problem->values[REF_M] <= FEW_ROWS;
-    if (target->matrix_units & HAUL_MATRIX_WARPGROUP)
-        return (ref_product_tiling){5, is_few ? 64 : 128, 128, 128, is_few ? 128 : 256};
+    if (ref_multiplies_in_groups(target)) return (ref_product_tiling){5, is_few ? 64 : 128, 128, 128, is_few ? 128 : 256};
     bool has_registers = target->warp_size == 64 || !(target->vendor == HAUL_VENDOR_AMD || target->engines & HAUL_ENGINE_TENSOR);
     bool is_large = !is_few && has_registers && target->matrix_units & HAUL_MATRIX_F8 && target->max_shared_bytes >= ROOM;
     bool is_wide = target->matrix_units & HAUL_MATRIX_BF16 && (target->warp_size == 64 || target->vendor == HAUL_VENDOR_NVIDIA);
-    bool is_emulated =
-        target->engines & HAUL_ENGINE_TENSOR && target->max_shared_bytes > 2 * ROOM; /* by ptxas, in more registers */
-    return (ref_product_tiling){2, is_large ? 128 : 64, is_wide && !is_emulated ? 128 : 64, is_wide ? 128 : 64, 256};
+    return (ref_product_tiling){2, is_large ? 128 : 64, is_wide ? 128 : 64, is_wide ? 128 : 64, 256};
 }
 
 enum { STRETCH = 128 };

@@ -73,10 +73,10 @@ static double tolerance(const ref_problem *problem) {
     return ref_product_rounding(problem, HAUL_BF16) + ref_coarse_rounding(problem, block_of(problem));
 }
 
-/* With two blocks of k in a trip, wgmma runs on the second while the first is scaled. */
+/* With two blocks of k in a trip, the second is multiplied while the first is scaled. */
 static void suit_scaled(ref_problem *problem, const haul_target *target) {
     ref_product_tiling tiling = ref_scaled_tiling(problem, target);
-    if (target->matrix_units & HAUL_MATRIX_WARPGROUP) tiling.stages = 3, tiling.k = 2 * BLOCK;
+    if (ref_multiplies_in_groups(target)) tiling.stages = 3, tiling.k = 2 * BLOCK;
     if (target->warp_size == 64 && tiling.m == BLOCK)
         tiling.threads = 512; /* with fewer, a SIMD has registers for only one wave */
     ref_prefer_product(problem, tiling);
@@ -87,7 +87,9 @@ static void suit_mx(ref_problem *problem, const haul_target *target) {
     ref_product_tiling tiling = ref_scaled_tiling(problem, target);
     bool is_fp4 = problem->values[FP4], is_nv = problem->values[NV_SCALES];
     int64_t rows = problem->values[REF_M] <= 64 ? 64 : 128;
-    if (target->vendor == HAUL_VENDOR_NVIDIA && target->matrix_units & HAUL_MATRIX_SCALES && (is_fp4 || !is_nv))
+    if (target->matrix_units & HAUL_MATRIX_TENSOR_MEMORY && (is_fp4 || !is_nv))
+        tiling = (ref_product_tiling){is_nv ? 3 : 4, 128, 256, is_fp4 ? 256 : 128, 256};
+    else if (target->vendor == HAUL_VENDOR_NVIDIA && target->matrix_units & HAUL_MATRIX_SCALES && (is_fp4 || !is_nv))
         tiling = (ref_product_tiling){is_nv ? 2 : 3, rows, 128, is_fp4 ? 256 : 128, 2 * rows};
     else if (is_fp4 || is_nv) tiling = (ref_product_tiling){3, 64, 64, 64, 128};
     ref_prefer_product(problem, tiling);

@@ -49,7 +49,7 @@ static double tolerance(const ref_problem *problem) { return ref_product_roundin
 
 static void suit(ref_problem *problem, const haul_target *target) {
     enum { ROOM = 128 << 10 };
-    bool has_groups = target->matrix_units & HAUL_MATRIX_WARPGROUP;
+    bool has_groups = ref_multiplies_in_groups(target);
     bool is_rdna = target->vendor == HAUL_VENDOR_AMD && target->warp_size == 32;
     int64_t rows = 16, most = has_groups || target->warp_size == 64 ? 128 : is_rdna ? 32 : 64;
     while (rows < problem->values[REF_M] && rows < most) rows *= 2;

@@ -335,7 +335,7 @@ static LLVMValueRef lower_wgmma(hl_lowering *l, const hl_op *op) {
 }
 
 static LLVMValueRef lower_set_registers(hl_lowering *l, const hl_op *op) {
-    if (!hl_target_has(l->unit->target, HL_HAS_WGMMA)) return NULL;
+    if (!hl_has_async_products(l->unit->target)) return NULL;
     bool grows = op->attr[0] > l->unit->k->max_registers;
     return HL_CALL(l, grows ? "llvm.nvvm.setmaxnreg.inc.sync.aligned.u32" : "llvm.nvvm.setmaxnreg.dec.sync.aligned.u32", l->none,
                    hl_const32(l, op->attr[0]));

@@ -33,13 +33,18 @@ static uint32_t product_access(const hl_op *op, uint32_t index) {
     return HL_TILE_READ | multiplies | (is_async ? HL_BY_PROXY : HL_UNFENCED_READ);
 }
 
+/* To replace cells that other warps have had is like a product, in that those warps must be done with them. */
+static uint32_t cells_access(const hl_op *op, const hl_op *accumulator) {
+    if (!hl_is_in_cells(accumulator)) return 0;
+    return HL_CELLS_TOUCHED | (op->code == HL_PUT && accumulator->home->is_contested ? HL_CHAINS : 0);
+}
+
 /* Any other tile op is done by all threads: it may write its first operand, and reads the rest. */
 static uint32_t access_of(const hl_buffers *buffers, const hl_op *op, uint32_t index) {
     hl_space space = op->args[index]->view->space;
     if (op->code == HL_MMA) return product_access(op, index);
     if (op->code == HL_LEND || op->code == HL_RECLAIM) return HL_TILE_READ | (op->code == HL_LEND ? HL_BY_PROXY : 0);
-    if (space == HL_SPACE_ACCUMULATOR)
-        return HL_TILE_WRITTEN | (hl_is_in_cells(op->args[index]->view->root) ? HL_CELLS_TOUCHED : 0);
+    if (space == HL_SPACE_ACCUMULATOR) return HL_TILE_WRITTEN | cells_access(op, op->args[index]->view->root);
     if (hl_is_tile_copy(op)) return copy_access(buffers, op, op->args[index]);
     if (!(hl_effects(op) & HL_IS_BLOCKWIDE)) return users_access(op, index);
     if (op->code == HL_FOLD) return HL_TILE_READ | HL_TILE_WRITTEN | HL_UNFENCED;

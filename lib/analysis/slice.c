@@ -117,7 +117,9 @@ const hl_op *hl_slice_returns(hl_arena *arena, const hl_op *loop, bool *wanted, 
     const hl_region *body = &loop->kernel->body;
     const hl_op *outermost = loop, *culprit = NULL;
     while (outermost->parent->owner) outermost = outermost->parent->owner;
-    for (hl_op *op = body->first; op && op != outermost->next && !culprit; op = hl_walk_next(op, body))
+    for (hl_op *op = body->first; op && op != outermost->next && !culprit; op = hl_walk_next(op, body)) {
+        while (hl_is_producer(op)) op = op->next;
         if (op->code == HL_RETURN || op->code == HL_WAIT_PREVIOUS) culprit = hl_slice(arena, body, op, wanted, out_reason);
+    }
     return culprit;
 }

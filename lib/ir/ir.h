@@ -124,13 +124,15 @@ static inline bool hl_arrays_overlap(const hl_array *a, const hl_array *b) {
     return a->offset < b->offset + b->bytes && b->offset < a->offset + a->bytes;
 }
 
-/* Where an accumulator lies, if that is in tensor memory. Each 128 of its rows lie in one part of `memory`'s columns. */
+/* Where an accumulator lies, if that is in tensor memory. Its columns there are counted in cells. */
 typedef struct hl_home {
-    hl_op *memory; /* which accumulators whose lives do not meet may share */
-    uint32_t part_columns, parts;
-    uint32_t slots; /* copies of all the parts, which the uses take in turn */
-    hl_op *turn;    /* with several, a variable that counts those uses */
+    hl_op *memory;    /* which accumulators whose lives do not meet may share */
+    uint32_t operand; /* its index in its product */
+    uint32_t columns; /* of each of its parts, which lie `stride` apart */
+    uint32_t parts, stride;
+    hl_op *turn; /* if the memory has two slots for it, a variable whose lowest bit is the current one; otherwise NULL */
     bool is_shared;
+    bool is_contested; /* and its cells are other warps' in another of those accumulators */
 } hl_home;
 
 typedef struct hl_region {
@@ -211,7 +213,7 @@ struct haul_value {
         hl_region *regions;        /* if has two, for and loop one */
         struct hl_tile_copy *copy; /* a tile copy that has been planned, and a fill */
         hl_op *literal;            /* const: the last literal that was made with its value */
-        hl_home *home;             /* accumulator; NULL if it lies in registers */
+        hl_home *home; /* accumulator, or NULL for registers; an mma's are those of its operands, until they are held */
     };
     haul_kernel *kernel;
     hl_op *forward; /* what a pass replaced it with */
@@ -313,6 +315,7 @@ static inline bool hl_is_on_peer(const hl_op *op) {
     return op->argc && op->args[0]->view && op->args[0]->view->space == HL_SPACE_PEER;
 }
 static inline bool hl_is_in_cells(const hl_op *op) { return op->code == HL_ACCUMULATOR && op->home; }
+static inline bool hl_sums_in_cells(const hl_op *op) { return op->code == HL_MMA && hl_is_in_cells(op->args[0]); }
 static inline bool hl_uses_tensor_memory(const hl_op *op) {
     return op->code >= HL_TENSOR_MEMORY && op->code <= HL_MBAR_ARRIVE_AFTER_PRODUCTS;
 }
@@ -343,6 +346,9 @@ static inline bool hl_is_kept_whole(const hl_op *op) { return op->code == HL_IF 
 /* Whether an op is the `if` of one of the user's roles. */
 static inline bool hl_is_role(const hl_op *op) {
     return op->code == HL_IF && op->args[0]->code == HL_ROLE && !(op->args[0]->marks & HL_MARK_PLACED);
+}
+static inline bool hl_is_producer(const hl_op *op) {
+    return op->code == HL_IF && op->args[0]->code == HL_ROLE && !hl_is_role(op);
 }
 /* The user's role around a region, or NULL. */
 hl_op *hl_role_around(const hl_region *region);

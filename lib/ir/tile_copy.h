@@ -60,6 +60,8 @@ typedef struct hl_tile_copy {
     uint32_t alike;  /* on AMD: the blocks that each ask for all of it, which is then fetched once; or 0 */
     uint32_t group;  /* pipelined loads with the same number are issued and awaited together; 0 for any other copy */
     bool by_producer;
+    bool for_issuer;         /* the issuer awaits its group, and releases it */
+    bool for_issuer_alone;   /* and the consumers do neither */
     haul_atomic_op combines; /* or 0, for a load or a plain store */
     bool may_flush;
     uint32_t unlisted; /* one more than the row that stands for those past the end of its list; or 0, if none does */

@@ -177,7 +177,7 @@ static void check_op(hl_unit *unit, hl_facts *facts, const hl_op *op) {
             HL_WRONG(op, "it needs launch bounds with max_registers, which is what each thread starts with");
         if (hl_block_threads(unit->k) % 128)
             HL_WRONG(op, "the block's %u threads are not whole warpgroups of 128", hl_block_threads(unit->k));
-        if (!hl_target_has(target, HL_HAS_WGMMA)) break;
+        if (!hl_has_async_products(target)) break;
         if (unit->k->max_registers > hl_nvidia_registers(hl_block_threads(unit->k), unit->k->min_blocks, 0))
             hl_reject(op, HAUL_ERROR_DOES_NOT_FIT,
                       "the block does not fit %s if each thread starts with %u registers; the most is %u", chip,

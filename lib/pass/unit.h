@@ -27,6 +27,8 @@ typedef struct hl_cell_plan {
     uint32_t columns; /* that it allocates, once they are lowered; 0 for none */
     bool is_paired;   /* all its instructions are for pairs of blocks */
     hl_op *mbarriers; /* two for each warp, on which its commits arrive in turn; or NULL */
+    bool has_issuer;  /* a warp of their own issues the tile level's products */
+    hl_op *issuer;    /* once it is there: the `if` in the producer's role whose first arm that warp runs */
 } hl_cell_plan;
 
 typedef struct hl_unit {

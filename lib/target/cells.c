@@ -25,3 +25,60 @@ uint32_t hl_encode_step(const hl_tensor_step *step) {
     if (step->kind < HL_KIND_MXF8) return bits | (step->kind == HL_KIND_I8 ? 2U : 1U) << 4;
     return bits | step->first_scale << 4 | (uint32_t)(step->kind != HL_KIND_NVF4) << 23 | step->first_scale << 29;
 }
+
+enum { WARP = 32, HALF_WARP = 16, LANES_OF_ROW = 4, LEAST_COLUMNS = 8 };
+
+/* Where a warp has 16 rows, four lanes share each, in runs of `run`. */
+static void add_lanes(hl_layout *layout, bool take_rows, int64_t run) {
+    if (!take_rows) hl_layout_add(layout, HL_BY_LANE, 1, LANES_OF_ROW, run);
+    hl_layout_add(layout, HL_BY_LANE, 0, take_rows ? WARP : WARP / LANES_OF_ROW, 1);
+}
+
+/* A warp's lowest digits are its quarter. Further warps take parts first, so that the parts can be computed in turn. */
+bool hl_cell_sums_layout(hl_index shape, uint32_t warps, bool by_rows, hl_layout *out) {
+    int64_t rows = shape.at[0], columns = shape.at[1], rest = warps / HL_WARP_QUARTERS, down = hl_parts_for(rows);
+    if (warps % HL_WARP_QUARTERS || (rows != HL_CELL_LANES / 2 && rows % HL_CELL_LANES)) return false;
+    while (rest % down || hl_parts_for(rows) % down) down--;
+    int64_t halves = by_rows && rows >= HL_CELL_LANES && rest / down % 2 == 0 ? 2 : 1, across = rest / down / halves;
+    if (columns % HL_PRODUCT_COLUMN_UNIT || columns > HL_MOST_PRODUCT_COLUMNS || columns % (across * LEAST_COLUMNS)) return false;
+    *out = (hl_layout){0};
+    add_lanes(out, rows >= HL_CELL_LANES && halves == 1, 2);
+    hl_layout_add(out, HL_BY_WARP, 0, HL_WARP_QUARTERS, hl_min(rows, HL_CELL_LANES) / HL_WARP_QUARTERS);
+    hl_layout_add(out, HL_BY_WARP, 0, halves, HALF_WARP);
+    hl_layout_add(out, HL_BY_WARP, 1, across, columns / across);
+    hl_layout_add(out, HL_BY_WARP, 0, down, HL_CELL_LANES);
+    hl_layout_fill(out, shape);
+    return true;
+}
+
+int64_t hl_cell_warps_along(const hl_layout *layout, int32_t dim) {
+    int64_t count = 1;
+    HL_EACH_DIGIT (digit, layout, HL_BY_WARP)
+        if (digit->dim == dim && (dim || digit->step >= HL_CELL_LANES)) count *= digit->size;
+    return count;
+}
+
+/* Warps that share the sums' columns share its depth, if each then has whole stores. */
+hl_layout hl_cell_operand_layout(const hl_layout *sums, int64_t depth, int64_t each) {
+    hl_layout layout = {0};
+    add_lanes(&layout, hl_lanes_take_rows(sums), each);
+    int64_t across = hl_cell_warps_along(sums, 1), step = depth / across;
+    bool is_split = depth % (across * LANES_OF_ROW * each) == 0;
+    HL_EACH_DIGIT (digit, sums, HL_BY_WARP) {
+        hl_layout_add(&layout, HL_BY_WARP, digit->dim && !is_split ? HL_COPY : digit->dim, digit->size,
+                      digit->dim ? step : digit->step);
+        if (digit->dim) step *= digit->size;
+    }
+    hl_layout_fill(&layout, (hl_index){{hl_layout_extent(sums, 0), depth, 1, 1, 1}});
+    return layout;
+}
+
+hl_layout hl_cell_scales_layout(const hl_layout *sums, uint32_t side, int64_t groups) {
+    hl_index shape = {{groups, groups, 1, 1, 1}};
+    shape.at[side] = hl_layout_extent(sums, side);
+    hl_layout layout = {0};
+    hl_layout_add(&layout, HL_BY_LANE, (int32_t)side, WARP, 1);
+    hl_layout_add(&layout, HL_BY_WARP, HL_COPY, hl_layout_size(sums, HL_BY_WARP), 0);
+    hl_layout_fill(&layout, shape);
+    return layout;
+}

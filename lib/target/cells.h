@@ -2,7 +2,7 @@
 #ifndef HL_TARGET_CELLS_H
 #define HL_TARGET_CELLS_H
 
-#include "base/type.h"
+#include "layout/layout.h"
 
 enum {
     HL_CELL_BYTES = 4,
@@ -49,5 +49,17 @@ typedef struct hl_tensor_step {
 
 /* The 32 bits that describe an instruction. */
 uint32_t hl_encode_step(const hl_tensor_step *step);
+
+/* Sums of 64 rows use half of each quarter's lanes. More rows lie side by side, in parts of 128. */
+static inline int64_t hl_parts_for(int64_t rows) { return hl_max(rows / HL_CELL_LANES, 1); }
+/* Which thread loads and stores each of a product's sums. With `by_rows`, a row stays in one warp if it can. False if the shape
+ * does not suit so many warps. */
+bool hl_cell_sums_layout(hl_index shape, uint32_t warps, bool by_rows, hl_layout *out);
+/* The same for its left operand, of which a cell holds `each` elements; and for one side's scales, which every warp has. */
+hl_layout hl_cell_operand_layout(const hl_layout *sums, int64_t depth, int64_t each);
+hl_layout hl_cell_scales_layout(const hl_layout *sums, uint32_t side, int64_t groups);
+/* In those layouts: whether each lane has a row to itself; and the warps that differ along a dimension, in whole parts for 0. */
+static inline bool hl_lanes_take_rows(const hl_layout *layout) { return layout->digits[HL_BY_LANE][0].dim == 0; }
+int64_t hl_cell_warps_along(const hl_layout *layout, int32_t dim);
 
 #endif

@@ -10,7 +10,7 @@ enum { HL_DIM_M, HL_DIM_N, HL_DIM_K };
 
 enum {
     HL_MATRIX_FIXED_DEPTH = 1 << 0,  /* the instructions that load the operands, or the scales, settle the order of k */
-    HL_MATRIX_BY_GROUPS = 1 << 1,    /* four warps issue it together, over shared memory, and it runs on after its op */
+    HL_MATRIX_BY_GROUPS = 1 << 1,    /* it serves four warps or more, reads shared memory, and runs on after its op */
     HL_MATRIX_TF32 = 1 << 2,         /* it drops the low 13 bits of each operand */
     HL_MATRIX_COARSE = 1 << 3,       /* its sums keep only 13 bits of fraction */
     HL_MATRIX_TWICE = 1 << 4,        /* it is two instructions of 8 rows */

@@ -28,7 +28,7 @@ enum {
     WITH_F8 = USUAL | HAUL_MATRIX_F8,
     OF_AMPERE = USUAL | HAUL_MATRIX_TF32 | HAUL_MATRIX_F64,
     OF_ADA = OF_AMPERE | HAUL_MATRIX_F8,
-    OF_BLACKWELL = OF_ADA | HAUL_MATRIX_TENSOR_MEMORY,
+    OF_BLACKWELL = OF_ADA | HAUL_MATRIX_SCALES | HAUL_MATRIX_TENSOR_MEMORY,
     OF_CDNA2 = USUAL | HAUL_MATRIX_F32 | HAUL_MATRIX_F64,
     OF_CDNA3 = OF_CDNA2 | HAUL_MATRIX_F8_FNUZ | HAUL_MATRIX_TF32,
     OF_CDNA4 = OF_CDNA2 | HAUL_MATRIX_F8 | HAUL_MATRIX_SCALES,
@@ -47,8 +47,8 @@ enum {
 
 /* Blackwell's families. */
 #define SM10X(name, number, ptx, more) {NVIDIA_IN("sm_100f", name, TMA, 232448, 8, OF_BLACKWELL), BLACKWELL | HL_HAS_FLOAT_PAIRS, \
-                                        HL_BLACKWELL | (more), number, ptx, CP_SIZES}
-#define SM11X(name, number, ptx, more) {NVIDIA_IN("sm_110f", name, TMA, 232448, 8, OF_BLACKWELL), BLACKWELL, HL_BLACKWELL | (more), number, ptx, CP_SIZES}
+                                        HL_BLACKWELL | HL_TCGEN | (more), number, ptx, CP_SIZES}
+#define SM11X(name, number, ptx, more) {NVIDIA_IN("sm_110f", name, TMA, 232448, 8, OF_BLACKWELL), BLACKWELL, HL_BLACKWELL | HL_TCGEN | (more), number, ptx, CP_SIZES}
 #define SM12X(name, number, ptx) {NVIDIA_IN("sm_120f", name, TMA, 101376, 8, OF_ADA | HAUL_MATRIX_SCALES), OF_SM12X, HL_SM12X, number, ptx, CP_SIZES}
 #define BLACKWELLS(suffix, own)  SM10X("sm_100" suffix, 100, 86, own), SM10X("sm_103" suffix, 103, 88, 0), SM11X("sm_110" suffix, 110, 90, own), \
                                  SM12X("sm_120" suffix, 120, 87), SM12X("sm_121" suffix, 121, 88)

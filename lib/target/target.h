@@ -18,7 +18,7 @@ enum {
     HL_COUNTS_STORES = 1 << 9,     /* so do ordinary stores */
     HL_HAS_LDMATRIX = 1 << 10,
     HL_FLUSHES_PRODUCTS = 1 << 11, /* the matrix unit takes subnormal inputs and results for zero */
-    HL_HAS_WGMMA = 1 << 12,        /* with it comes setmaxnreg; both need the chip's own "a" target */
+    HL_HAS_WGMMA = 1 << 12,        /* which needs the chip's own "a" target */
     HL_AWAITS_CACHE_OPS = 1 << 13, /* a write-back can overtake stores, and loads an invalidation */
     HL_REPLAYS_ACCESSES = 1 << 14, /* an atomic must wait until earlier addresses are translated */
     HL_NEEDS_ENTRY_SEQUENCE = 1 << 15,
@@ -88,6 +88,10 @@ enum { HL_MAX_WAIT_COUNT = 63 };
 
 static inline const hl_target *hl_target_of(const haul_target *info) { return (const hl_target *)info; }
 static inline bool hl_target_has(const hl_target *target, uint32_t features) { return (target->features & features) == features; }
+/* With either kind of asynchronous product comes setmaxnreg. */
+static inline bool hl_has_async_products(const hl_target *target) {
+    return target->features & (HL_HAS_WGMMA | HL_HAS_TENSOR_MEMORY);
+}
 /* Every driver passes a kernel 4 KiB. CUDA's passes more to PTX of a later version, and HIP documents no limit at all. */
 enum { HL_USUAL_PARAM_BYTES = 4096, HL_LARGE_PARAM_BYTES = 32764, HL_PTX_WITH_LARGE_PARAMS = 81 };
 static inline uint32_t hl_max_param_bytes(const hl_target *target) {

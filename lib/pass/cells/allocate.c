@@ -42,7 +42,7 @@ static hl_op *allocate(hl_unit *unit, bool commits_in_turn) {
     HL_EMIT(&first, HL_TCGEN_ALLOCATE, HAUL_VOID, place);
     hl_emit(&first, HL_TCGEN_RELEASE, HAUL_VOID, 0, NULL);
     if (commits_in_turn) add_mbarriers(unit, &e, warp);
-    meet(&e, unit->cells.is_paired, HL_MARK_OF_RING);
+    meet(&e, unit->cells.is_paired || (unit->cells.issuer && hl_multicasts(k)), HL_MARK_OF_RING);
     hl_op *address = hl_bitcast(&e, HAUL_I32, hl_emit_load(&e, place, 1));
     return HL_EMIT(&e, HL_UNIFORM, HAUL_I32, address);
 }

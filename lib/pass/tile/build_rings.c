@@ -14,15 +14,20 @@
  *
  * A producer fills a slot as soon as every consumer warp has left it. Consumers leave a slot after its last use in the trip, or
  * else when they move to the next, also from one run of the loop to another. So the producer fetches the next tile's first trips
- * during this tile's epilogue. */
+ * during this tile's epilogue.
+ *
+ * An issuer leaves a slot by a commit, when it moves to the next. Where it is the only reader, the consumers take no part. */
 #include "analysis/aliases.h"
 #include "pass/tile/rings.h"
 #include "pass/tile/roles.h"
 
 #include <string.h>
 
-/* `count` mbarriers, initialised when the kernel begins. */
-static hl_op *add_mbarriers(hl_rings *r, const hl_op *load, const char *purpose, uint32_t count, uint32_t arrivals) {
+static hl_op *is_even_block(hl_emitter *e) { return hl_binary_int(e, HL_EQ, hl_emit(e, HL_CLUSTER_RANK, HAUL_I32, 0, NULL), 0); }
+
+/* `count` mbarriers, initialised when the kernel begins. With a relay, those of a pair's even block expect one more arrival. */
+static hl_op *add_mbarriers(hl_rings *r, const hl_op *load, const char *purpose, uint32_t count, uint32_t arrivals,
+                            bool has_relay) {
     haul_kernel *k = r->unit->k;
     const char *name = hl_arena_format(&k->arena, "%s_%s", load->args[0]->view->root->name, purpose);
     hl_op *array = hl_add_array(k, name, load->loc, HAUL_MBARRIER, 1, (int64_t[]){count});
@@ -32,8 +37,8 @@ static hl_op *add_mbarriers(hl_rings *r, const hl_op *load, const char *purpose,
     }
     hl_emitter e = hl_inside(r->setup, 0);
     e.loc = load->loc;
-    for (uint32_t i = 0; i < count; i++)
-        HL_EMIT(&e, HL_MBAR_INIT, HAUL_VOID, HL_VIEW(&e, HL_AT, 0, array, hl_i32(&e, i)), hl_i32(&e, arrivals));
+    hl_op *all = hl_binary_int(&e, HL_ADD, has_relay ? hl_convert(&e, HAUL_I32, is_even_block(&e)) : hl_i32(&e, 0), arrivals);
+    for (uint32_t i = 0; i < count; i++) HL_EMIT(&e, HL_MBAR_INIT, HAUL_VOID, HL_VIEW(&e, HL_AT, 0, array, hl_i32(&e, i)), all);
     return array;
 }
 
@@ -100,15 +105,21 @@ static void prepare_group(hl_rings *r, hl_group *group) {
         HL_EMIT(&top, HL_RING, HAUL_VOID, root, ring->array, ring->slot)->attr[0] = p->is_specialized;
     }
     if (!(group->engines & HL_MBARRIER_ENGINES)) return;
-    group->full = add_mbarriers(r, first, "full", p->stages, 1);
+    bool has_relay = group->issued.count > 1;
+    group->full = add_mbarriers(r, first, "full", p->stages, 1, has_relay);
     /* The ring starts out in slot 0, as if that had been filled already. */
     hl_emitter setup = hl_inside(r->setup, 0);
     setup.loc = first->loc;
     hl_op *first_full = HL_VIEW(&setup, HL_AT, 0, group->full, zero);
     HL_EMIT(&setup, HL_MBAR_ARRIVE, HAUL_U64, first_full, zero);
+    if (has_relay) {
+        hl_emitter even = hl_when(&setup, is_even_block(&setup));
+        HL_EMIT(&even, HL_MBAR_ARRIVE, HAUL_U64, first_full, zero);
+    }
     HL_EMIT(&setup, HL_MBAR_WAIT, HAUL_VOID, first_full, zero); /* a phase must be seen to end before the next begins */
-    uint32_t warps = hl_block_threads(k) / r->unit->target->info.warp_size;
-    if (p->is_specialized) group->empty = add_mbarriers(r, first, "empty", p->stages, warps * group->releasers);
+    uint32_t warps = first->copy->for_issuer_alone ? 0 : hl_block_threads(k) / r->unit->target->info.warp_size;
+    uint32_t issuers = has_relay ? 1 : group->issued.count * group->releasers;
+    if (p->is_specialized) group->empty = add_mbarriers(r, first, "empty", p->stages, warps * group->releasers + issuers, false);
 }
 
 /* The values of a cursor's variables, one slot on. */
@@ -290,9 +301,39 @@ static bool follows_product(const hl_group *group) {
     return false;
 }
 
+static void move_slots(const hl_rings *r, hl_emitter *e, const hl_group *group, hl_cursor now) {
+    move_cursor(e, group->cursor, now);
+    for (uint32_t i = 0; i < group->loads.count; i++) {
+        const hl_ring *ring = ring_at(r, group, i);
+        bool has_moved = ring->slot == group->cursor.slot || (i && ring->slot == ring_at(r, group, i - 1)->slot);
+        if (!has_moved) hl_set(e, ring->slot, hl_next_slot(e, ring));
+    }
+}
+
+/* In a pair, the even block's issuer speaks for both, and the odd block's passes on what it has seen land. */
+static void build_issuers_turn(const hl_rings *r, const hl_group *group, hl_op *turn) {
+    hl_emitter e = hl_before(turn);
+    bool relays = turn->attr[0];
+    int64_t blocks = hl_max(group->releasers, group->issued.count);
+    if (!relays) {
+        hl_op *empty = HL_VIEW(&e, HL_AT, 0, group->empty, hl_get(&e, group->cursor.slot));
+        HL_EMIT(&e, HL_MBAR_ARRIVE_AFTER_PRODUCTS, HAUL_VOID, empty, hl_i32(&e, blocks > 1 ? (1 << blocks) - 1 : 0))->marks =
+            HL_MARK_PLACED;
+    }
+    hl_cursor now = next_cursor(&e, group->cursor, group->pipeline->stages);
+    move_slots(r, &e, group, now);
+    await_slot(&e, group, now);
+    if (relays)
+        HL_EMIT(&e, HL_MBAR_ARRIVE_REMOTE, HAUL_VOID, HL_VIEW(&e, HL_AT, 0, group->full, now.slot), hl_i32(&e, 0))->marks =
+            HL_MARK_PLACED;
+    hl_op_remove(turn);
+}
+
 static void build_turn(hl_rings *r, hl_group *group) {
     const hl_pipeline *p = group->pipeline;
     hl_op *first = group->loads.items[0];
+    for (uint32_t i = 0; i < group->issued.count; i++) build_issuers_turn(r, group, group->issued.items[i]);
+    if (first->copy->for_issuer_alone) return;
     hl_emitter e = hl_before(group->turn);
     e.loc = first->loc;
     if (group->tokens) HL_EMIT(&e, HL_WAIT, HAUL_VOID, hl_get(&e, group->tokens[0]));
@@ -300,12 +341,7 @@ static void build_turn(hl_rings *r, hl_group *group) {
     bool awaits_first = group->full && follows_product(group); /* see overlap_products.c */
     if (awaits_first) await_slot(&e, group, now);
     if (!group->last_use) mark_turn(r, &e, &group, 1, p->frees_late ? HL_LEAVE_SLOT : HL_TURN_RING);
-    move_cursor(&e, group->cursor, now);
-    for (uint32_t i = 0; i < group->loads.count; i++) {
-        const hl_ring *ring = ring_at(r, group, i);
-        bool has_moved = ring->slot == group->cursor.slot || (i && ring->slot == ring_at(r, group, i - 1)->slot);
-        if (!has_moved) hl_set(&e, ring->slot, hl_next_slot(&e, ring));
-    }
+    move_slots(r, &e, group, now);
     if (!p->frees_late && !group->last_use && !group->lands_late) refill(r, &e, group);
     e.loc = first->loc;
     if (group->held && !group->lands_late && p->stages == 2) mark_turn(r, &e, &group, 1, HL_FREE_SLOT);
@@ -368,7 +404,7 @@ static void build_loop(hl_rings *r, hl_pipeline *p) {
 /* A bulk or tensor load outside a pipeline has an mbarrier of its own. */
 static void issue_alone(hl_rings *r, hl_op *load) {
     hl_emitter e = hl_after(load);
-    hl_op *mbarrier = HL_VIEW(&e, HL_AT, 0, add_mbarriers(r, load, "loaded", 1, 1), hl_i32(&e, 0));
+    hl_op *mbarrier = HL_VIEW(&e, HL_AT, 0, add_mbarriers(r, load, "loaded", 1, 1, false), hl_i32(&e, 0));
     HL_EMIT(&e, HL_ISSUE, HAUL_VOID, mbarrier, hl_is_leader(&e), load);
 }
 

@@ -9,6 +9,7 @@
  * moves: by shuffles if it stays within its warps, and otherwise through a shared array. */
 #include "pass/tile/classes.h"
 #include "pass/tile/scratch.h"
+#include "target/cells.h"
 #include "target/matrix.h"
 
 #include <stdlib.h>
@@ -147,6 +148,8 @@ static hl_layout even_layout(const chooser *c, const hl_op *value) {
 /* What a product wants of a tile: its left operand, which may lie as `held` already, or one side's scales. */
 static hl_layout wanted_by(const chooser *c, const hl_op *product, uint32_t index, const hl_layout *held) {
     hl_factor which = index == 1 ? HL_LEFT : (hl_factor)(index - 3);
+    if (index > 1 && hl_sums_in_cells(product))
+        return hl_cell_scales_layout(product->args[0]->tile->layout, which, product->args[index]->tile->shape.at[!which]);
     hl_layout operand = hl_factor_layout_with(c->unit->target, product, which, held);
     return index == 1 ? operand : hl_scales_layout(hl_row_of(c->unit->target, product), &operand, which, hl_depth_of(product));
 }
@@ -291,19 +294,22 @@ static void check_element_loop(const chooser *c, const hl_op *op) {
                       : "an equal part, for a loop over its elements");
 }
 
-/* A product that runs on needs its left operand to stay as it is, so that gets an accumulator, which synchronize looks after.
- * ptxas makes the operand in those very registers, so the product before must have ended when the op that makes it begins. */
-static void hold_left_operand(const hl_emitter *e, hl_op *product, const hl_layout *layout) {
-    hl_op *value = product->args[1], *before = product;
+/* A product that runs on needs an operand to stay as it is, so that gets an accumulator, which synchronize looks after. If that
+ * is in registers, ptxas makes the operand in those very ones, so the product before must have ended when the op that makes it
+ * begins. */
+static void hold_operand(const hl_emitter *e, hl_op *product, uint32_t index, const hl_layout *layout) {
+    hl_op *value = product->args[index], *before = product;
     while (before->parent != value->parent) before = before->parent->owner;
     hl_emitter at = {e->k, before->parent, before, e->loc};
-    product->args[1] = hl_with_layout(hl_new_accumulator(&at, value->tile, value->name), value->tile, layout);
-    product->args[1]->marks = HL_MARK_FRESH;
-    if (value->code == HL_MAP && hl_is_pure(value)) {
-        HL_EMIT(&at, HL_END_PRODUCTS, HAUL_VOID, product->args[1]);
+    hl_op *held = product->args[index] = hl_with_layout(hl_new_accumulator(&at, value->tile, value->name), value->tile, layout);
+    held->marks = HL_MARK_FRESH;
+    if (product->home) {
+        held->home = &product->home[index];
+    } else if (value->code == HL_MAP && hl_is_pure(value)) {
+        HL_EMIT(&at, HL_END_PRODUCTS, HAUL_VOID, held);
         value = hl_emit_like(&at, value, value->args);
     }
-    HL_EMIT(&at, HL_PUT, HAUL_VOID, product->args[1], value);
+    HL_EMIT(&at, HL_PUT, HAUL_VOID, held, value);
 }
 
 static bool is_atomic(const hl_op *op) { return op->code == HL_MAP && op->type == HAUL_TILE && hl_effects(op) & HL_IS_WRITES; }
@@ -325,7 +331,7 @@ static hl_op *settle(void *context, hl_emitter *e, hl_op *op) {
         if (!hl_is_tile(op->args[i])) continue;
         wanted = wanted_by(c, op, i, i == 1 ? op->args[1]->tile->layout : NULL);
         op->args[i] = in_layout(c, op->args[i], &wanted);
-        if (op->marks & HL_MARK_ASYNC) hold_left_operand(e, op, &wanted);
+        if (op->marks & HL_MARK_ASYNC) hold_operand(e, op, i, &wanted);
     }
     if (!op->tile || op->code == HL_FOLD || op->code == HL_WRITE_TILE || op->code == HL_NTH) return op;
     for (uint32_t i = 0; i < op->argc; i++) {

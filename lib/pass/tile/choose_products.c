@@ -1,8 +1,8 @@
 /* Picks each product's instruction, and how the warps share its sums. It needs the arrays' swizzles. Each `mma` gets its row of
- * matrix.def, and the mark of wgmma if it can use that; each accumulator that one sums into, or that an element loop goes over,
- * gets its layout. */
+ * matrix.def, and the mark `async` if that is wgmma or tcgen05; each accumulator that one sums into, or that an element loop goes
+ * over, gets its layout; and what is to lie in tensor memory gets its home there. */
+#include "pass/cells/homes.h"
 #include "pass/tile/classes.h"
-#include "pass/tile/support.h"
 #include "target/matrix.h"
 
 enum {
@@ -19,8 +19,8 @@ typedef struct needs {
     const hl_op *product;
     bool by_rows;                     /* each warp had best hold whole rows */
     bool has_wide_right;              /* a right operand is row-major */
-    bool has_instruction, has_groups; /* some product is not by FMAs; some could be wgmma */
-    bool has_fixed_depth, has_integers;
+    bool has_instruction, has_groups; /* some product is not by FMAs; some could be asynchronous */
+    bool has_fixed_depth, has_integers, has_scales;
     uint32_t size; /* of the widest element of a right operand */
     const char *against_groups;
     const hl_layout *layout;
@@ -44,7 +44,7 @@ static uint32_t choose_row(const hl_target *target, const hl_matrix_instruction 
     for (uint32_t i = 0; !factors.by_fma && (row = hl_matrix_instruction_at(target, i)); i++) {
         if (!hl_matrix_takes(row, factors) || by_groups != !!(row->flags & HL_MATRIX_BY_GROUPS)) continue;
         if (hl_matrix_extent(row, HL_DIM_M) != hl_matrix_extent(pattern, HL_DIM_M)) continue;
-        if (op->argc > 3 ? hl_matrix_scale_type(row) != hl_element_of(op->args[3]) : row->flags & HL_MATRIX_PICKS_SCALES)
+        if (hl_has_scales(op) ? hl_matrix_scale_type(row) != hl_element_of(op->args[3]) : row->flags & HL_MATRIX_PICKS_SCALES)
             continue;
         chosen = i;
         if (hl_depth_of(op) % hl_matrix_extent(row, HL_DIM_K) == 0) break;
@@ -54,6 +54,8 @@ static uint32_t choose_row(const hl_target *target, const hl_matrix_instruction 
 
 static bool is_widened(const hl_op *op, hl_factors factors) { return factors.types[HL_RIGHT] != hl_stored_type(op, HL_RIGHT); }
 
+static bool has_cells(const chooser *c) { return hl_target_has(c->unit->target, HL_HAS_TENSOR_MEMORY); }
+
 static const char *against_groups(const chooser *c, const hl_op *op) {
     const hl_op *role = hl_role_around(op->parent);
     int64_t size = haul_type_size(hl_stored_type(op, HL_RIGHT));
@@ -61,7 +63,10 @@ static const char *against_groups(const chooser *c, const hl_op *op) {
         const hl_view *view = op->args[i]->view;
         if (view && (!hl_whole_operand(op->args[i]) || !hl_swizzle_of(op->args[i])))
             return "each operand must be a whole swizzled array";
-        if (view && size != 2 && view->run_dim != (i == 1)) return "operands of this type must be contiguous along k";
+        if (view && has_cells(c) && view->shape[view->run_dim] * size % hl_swizzle_of(op->args[i]))
+            return "each operand's swizzle must divide its rows";
+        bool can_turn = size == 2 || (size == 1 && has_cells(c) && hl_stored_type(op, HL_RIGHT) != HAUL_F4E2M1X2);
+        if (view && !can_turn && view->run_dim != (i == 1)) return "operands of this type must be contiguous along k";
     }
     if ((hl_depth_of(op) | hl_first_depth(op)) * size % GROUP_BYTES)
         return hl_arena_format(&c->unit->scratch, "the inner extent must be a multiple of %d", (int)(GROUP_BYTES / size));
@@ -78,6 +83,7 @@ static void note_product(const chooser *c, hl_op *op) {
     n->has_instruction |= !factors.by_fma;
     n->has_groups |= has_groups;
     n->has_integers |= hl_is_integer(factors.types[0]);
+    n->has_scales |= hl_has_scales(op);
     n->size = (uint32_t)hl_max(n->size, haul_type_size(op->args[2]->view->element));
     n->has_fixed_depth |= hl_matrix_instruction_with(target, factors, HL_MATRIX_FIXED_DEPTH) ||
                           (n->size <= 2 && hl_target_has(target, HL_HAS_TRANSPOSING_READS));
@@ -164,22 +170,79 @@ static const hl_layout *lay_out(const chooser *c, const hl_op *accumulator, need
     }
     if (n->has_groups && n->against_groups)
         hl_note(c->unit, n->product->loc, (haul_note){.kind = HAUL_NOTE_REMARK, .slow = 1},
-                "the products use mma.sync, not wgmma: %s", n->against_groups);
+                "the products use mma.sync, not %s: %s", has_cells(c) ? "tcgen05" : "wgmma", n->against_groups);
     split.interleave =
         n->has_fixed_depth || !n->has_wide_right ? 1 : (uint32_t)hl_min(split.interleave, HL_ENGINE_UNIT / n->size);
     split.in_order = n->has_instruction && n->has_wide_right && n->size == 1 && hl_target_has(target, HL_HAS_TRANSPOSING_READS);
     hl_layout layout = hl_sums_layout(row, shape, split);
+    bool has_left_cells = has_cells(c) && n->has_groups;
     if (hl_layout_size(&layout, HL_BY_REGISTER) > MOST_SUMS)
         hl_throw(&c->unit->escape, HAUL_ERROR_DOES_NOT_FIT, accumulator->loc,
-                 "%s does not fit the registers: each thread would hold %u elements, and %d are allowed",
+                 "%s does not fit the registers: each thread would hold %u elements, and %d are allowed%s%s",
                  accumulator->name ? hl_describe(accumulator) : "the tile of sums", hl_layout_size(&layout, HL_BY_REGISTER),
-                 MOST_SUMS);
+                 MOST_SUMS, has_left_cells ? "; it is not in tensor memory, since " : "",
+                 has_left_cells ? n->against_groups : "");
     return hl_arena_copy(&c->unit->k->arena, &layout, 1, sizeof layout);
+}
+
+static void lay_out_in_cells(const chooser *c, const hl_op *sums, needs *n) {
+    hl_layout layout;
+    if (hl_class_of(&c->classes, sums)->is_looped) n->against_groups = "a loop goes over the sums' elements";
+    else if (hl_cell_sums_layout(sums->tile->shape, hl_team_size_at(sums) / c->unit->target->info.warp_size, n->by_rows, &layout))
+        n->layout = hl_arena_copy(&c->unit->k->arena, &layout, 1, sizeof layout);
+    else n->against_groups = "they need warps in fours, 64 rows or a multiple of 128, and a multiple of 16 columns up to 256";
+}
+
+static void keep_from_cells(const chooser *c, const hl_op_list *products, bool only_by_rows, const char *reason) {
+    for (uint32_t i = 0; i < products->count; i++) {
+        needs *n = needs_of(c, products->items[i]->args[0]);
+        if (n->against_groups || (only_by_rows && (!n->by_rows || n->has_scales))) continue;
+        n->against_groups = reason;
+        n->layout = NULL;
+    }
+}
+
+static hl_op_list still_in_cells(const chooser *c, const hl_op_list *products) {
+    hl_op_list left = {0};
+    for (uint32_t i = 0; i < products->count; i++) {
+        hl_op *op = products->items[i];
+        const needs *n = needs_of(c, op->args[0]);
+        if (n->against_groups && n->has_scales)
+            hl_reject(op, HAUL_ERROR_DOES_NOT_FIT, "its scales need tensor memory, and it does not fit that: %s",
+                      n->against_groups);
+        if (n->against_groups) continue;
+        hl_set_layout(op->args[0], n->layout);
+        HL_PUSH(&c->unit->scratch, left, op);
+    }
+    return left;
+}
+
+/* Products that work on rows pass tiles to each other, so they are all in tensor memory or none is. If it is too small, every
+ * product keeps to the registers, where the tiles' layouts then agree. */
+static void choose_cells(const chooser *c) {
+    hl_op_list products = {0};
+    const char *of_rows = NULL;
+    HL_WALK (op, &c->unit->k->body) {
+        needs *n = op->code == HL_MMA ? needs_of(c, op->args[0]) : NULL;
+        if (!n || !n->has_groups) continue;
+        if (!n->against_groups && !n->layout) lay_out_in_cells(c, op->args[0], n);
+        if (n->against_groups && n->by_rows && !of_rows)
+            of_rows = hl_arena_format(&c->unit->scratch, "the product of line %u cannot use it, and works on rows as they do",
+                                      op->loc.line);
+        HL_PUSH(&c->unit->scratch, products, op);
+    }
+    const char *of_all = products.count ? hl_against_cells(c->unit) : NULL;
+    if (of_all || of_rows) keep_from_cells(c, &products, !of_all, of_all ? of_all : of_rows);
+    products = still_in_cells(c, &products);
+    const char *of_room = hl_find_homes(c->unit, &products);
+    if (!of_room) return;
+    keep_from_cells(c, &products, false, of_room);
+    still_in_cells(c, &products);
 }
 
 /* ptxas holds one instruction's operands and a reserve against the count that a thread starts with, whatever set_registers adds.
  */
-static void use_groups(const chooser *c, hl_op *op) {
+static void reserve_registers(const chooser *c, hl_op *op) {
     enum { RESERVE = 26, HELD_OPERAND = 4, SUMS_FOR_EACH_COLUMN = 2 };
     const haul_kernel *k = c->unit->k;
     const hl_layout *layout = op->args[0]->tile->layout;
@@ -192,6 +255,12 @@ static void use_groups(const chooser *c, hl_op *op) {
             "the product into %s does not fit the registers: it needs %u, and a block of %u threads%s leaves each thread %u",
             hl_describe(op->args[0]), needed, hl_block_threads(k),
             k->min_blocks || k->max_registers ? " with these launch bounds" : "", registers);
+}
+
+static void use_groups(const chooser *c, hl_op *op) {
+    enum { FOR_CELLS = 64 }; /* enough for a few loads of sums at a time */
+    if (has_cells(c)) op->attr[1] = FOR_CELLS;
+    else reserve_registers(c, op);
     hl_make_async(op);
     op->attr[0] = choose_row(c->unit->target, c->pattern, op, true);
     c->unit->signature.chip_specific = true;
@@ -208,7 +277,7 @@ static void remark_on_alignment(const chooser *c, hl_facts *facts, const hl_op *
     const hl_matrix_instruction *row = hl_row_of(c->unit->target, op);
     for (uint32_t i = 1; i < 3 && row && !hl_first_depth(op); i++)
         if (op->args[i]->view && op->args[i]->view->run_dim != (i == 1) && hl_bits(op->args[i]->view->element) == 8 &&
-            hl_needs_runs_along_k(c->unit->target, op))
+            !hl_target_has(c->unit->target, HL_HAS_TRANSPOSING_READS))
             hl_note(c->unit, op->loc, (haul_note){.kind = HAUL_NOTE_REMARK, .slow = 1},
                     "this product loads %s by elements: it is not contiguous along k, and could not be transposed on its way in",
                     hl_describe(op->args[i]));
@@ -225,7 +294,7 @@ static void warn_of_calls(hl_unit *unit) {
     const hl_op *call = NULL;
     bool has_wgmma = false;
     HL_WALK (op, &unit->k->body) {
-        has_wgmma |= op->code == HL_MMA && op->marks & HL_MARK_ASYNC;
+        has_wgmma |= op->code == HL_MMA && op->marks & HL_MARK_ASYNC && !hl_sums_in_cells(op);
         if (!call &&
             (hl_applied(op) == HL_PRINT || hl_applied(op) == HL_ASSERT || op->code == HL_NOINLINE || hl_stays_a_call(unit, op)))
             call = op;
@@ -250,6 +319,7 @@ void hl_choose_products(hl_unit *unit) {
         if (hl_looped_by(op) && op->args[0]->view->rank == 1) needs_of(&c, hl_looped_by(op))->by_rows = true;
     }
     choose_pattern(&c);
+    if (has_cells(&c)) choose_cells(&c);
     HL_WALK (op, &k->body) {
         needs *n = op->code == HL_ACCUMULATOR || op->code == HL_MMA ? needs_of(&c, op->code == HL_MMA ? op->args[0] : op) : NULL;
         if (takes_pattern(&c, op)) {
@@ -258,11 +328,12 @@ void hl_choose_products(hl_unit *unit) {
         }
         if (op->code != HL_MMA) continue;
         op->attr[0] = choose_row(unit->target, c.pattern, op, false);
-        if (op->argc > 3 && hl_row_of(unit->target, op)->flags & HL_MATRIX_PICKS_SCALES) unit->signature.chip_specific = true;
+        unit->signature.chip_specific |= hl_has_scales(op) && chip->vendor == HAUL_VENDOR_NVIDIA;
         remark_on_types(&c, op);
         if (!facts.k) facts = hl_unit_facts(unit);
         if (!n->against_groups) use_groups(&c, op);
         else remark_on_alignment(&c, &facts, op);
     }
     warn_of_calls(unit);
+    if (has_cells(&c)) hl_store_first_zeros(unit->k);
 }

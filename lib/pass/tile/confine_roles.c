@@ -73,9 +73,11 @@ static void meet(confiner *c, hl_emitter *e, const hl_op *barrier) {
     else hl_emit_attr(e, HL_NAMED_BARRIER, HAUL_VOID, m.id)->attr[1] = threads;
 }
 
-/* No block may end while another can still arrive on its mbarriers. */
+/* No block may end while another can still arrive on its mbarriers. A pair's consumers have met already, to free its memory. */
 static void leave(const confiner *c, hl_emitter *e) {
-    if (!c->multicasts) return;
+    if (!c->multicasts ||
+        (c->unit->cells.is_paired && c->unit->cells.issuer && !hl_region_within(e->region, c->producer->regions)))
+        return;
     hl_emit(e, HL_CLUSTER_ARRIVE, HAUL_VOID, 0, NULL);
     hl_emit(e, HL_CLUSTER_WAIT, HAUL_VOID, 0, NULL);
 }
@@ -110,8 +112,9 @@ static void add_producer(const confiner *c, hl_op *role) {
     if (!hl_region_jumps(&k->body)) leave(c, &end);
     k->block[0] += (uint32_t)role->args[0]->attr[2];
     hl_op *elected = hl_emit(&inside, HL_ELECT, HAUL_BOOL, 0, NULL), *warp = hl_emit(&inside, HL_WARP_ID, HAUL_I32, 0, NULL);
-    hl_emitter one =
-        hl_when(&inside, hl_binary(&inside, HL_AND, elected, hl_binary_int(&inside, HL_EQ, warp, role->args[0]->attr[0])));
+    hl_op *has_work =
+        hl_binary_int(&inside, c->unit->cells.issuer ? HL_LE : HL_EQ, warp, role->args[0]->attr[0] + !!c->unit->cells.issuer);
+    hl_emitter one = hl_when(&inside, hl_binary(&inside, HL_AND, elected, has_work));
     for (hl_op *op = role->regions->first, *next; op != elected; op = next) {
         next = op->next;
         if (op->code == HL_SET_REGISTERS) continue;

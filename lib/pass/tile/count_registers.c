@@ -107,7 +107,9 @@ static void walk_back(counter *c, bool *live, const hl_region *region) {
         const hl_view *written = op->code == HL_WRITE_TILE ? op->args[0]->view : NULL;
         if (op->code == HL_FOLD || (written && written->space == HL_SPACE_SHARED)) measure(c, live, op);
         for (uint32_t i = op->code == HL_PUT; i < op->argc; i++) set_live(c, live, op->args[i], true);
-        if (op->code == HL_MMA || (written && written->space == HL_SPACE_GLOBAL && is_read_before(op))) measure(c, live, op);
+        if (op->code == HL_MMA || (op->code == HL_PUT && hl_is_in_cells(op->args[0]) && op->args[0]->home->operand) ||
+            (written && written->space == HL_SPACE_GLOBAL && is_read_before(op)))
+            measure(c, live, op);
         if (op->code == HL_MMA && op->marks & HL_MARK_FRESH) set_live(c, live, op->args[0], false);
     }
 }
@@ -147,7 +149,7 @@ void hl_count_registers(hl_unit *unit) {
                  .numbers = HL_NEW(&unit->scratch, uint32_t, k->op_count),
                  .of_role = HL_NEW(&unit->scratch, peak, k->op_count)};
     HL_WALK (op, &k->body) {
-        if (op->code != HL_ACCUMULATOR &&
+        if ((op->code != HL_ACCUMULATOR || op->home) &&
             (op->type != HAUL_TILE || op->tile->element == HAUL_BOOL || hl_is_cheap(&c.classes, op)))
             continue;
         HL_PUSH(c.arena, c.tiles, op);

@@ -4,7 +4,7 @@
 
 static bool has_async_product(const hl_op *loop) {
     HL_WALK (op, loop->regions)
-        if (op->code == HL_MMA && op->marks & HL_MARK_ASYNC) return true;
+        if (op->code == HL_MMA && op->marks & HL_MARK_ASYNC && !hl_sums_in_cells(op)) return true;
     return false;
 }
 

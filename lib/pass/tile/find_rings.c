@@ -16,8 +16,10 @@ static void add_load(hl_rings *r, hl_pipeline *p, hl_op *load) {
     group->releasers = (uint32_t)hl_max(group->releasers, load->copy->shares);
     p->is_specialized = load->copy->by_producer;
     if (p->is_specialized)
-        HL_WALK (op, r->producer->regions)
+        HL_WALK (op, r->producer->regions) {
             if (hl_is_tile_load(op) && op->copy == load->copy) HL_PUSH(r->arena, group->produced, op);
+            if (op->code == HL_TURN_RING && op->args[0] == hl_array_loaded_by(load)) HL_PUSH(r->arena, group->issued, op);
+        }
 
     hl_ring **ring = &r->of_array[hl_array_loaded_by(load)->id];
     if (!*ring) *ring = HL_NEW(r->arena, hl_ring, 1);
@@ -51,6 +53,8 @@ static hl_op *find_last_use(const hl_group *group) {
     hl_op *last = NULL;
     bool is_loaded = false;
     HL_WALK (op, &body->owner->kernel->body) {
+        while (hl_is_producer(op)) op = op->next;
+        if (op->code == HL_RECLAIM) continue; /* the issuer holds the slot for itself */
         is_loaded |= op == group->turn;
         if (hl_region_within(op->parent, body) && hl_effects(op) & HL_IS_ENDS_REGION) return NULL;
         for (uint32_t i = 0; i < group->loads.count; i++) {

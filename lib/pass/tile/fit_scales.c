@@ -1,5 +1,7 @@
 #include "pass/tile/fit_scales.h"
 
+#include "pass/cells/homes.h"
+
 /* The 4-bit floats that a matrix's rows were taken from, as "map tiles" leaves a from_pairs; or NULL. */
 static hl_op *pairs_under(const hl_op *numbers) {
     if (numbers->code != HL_REGROUP || hl_applied(numbers->args[0]) != HL_FROM_PAIRS) return NULL;
@@ -50,10 +52,22 @@ static bool takes_scales(hl_unit *unit, const hl_matrix_instruction *row, const 
     return !may_have_sign;
 }
 
+/* mma.sync takes no scales on a chip with tensor memory, so "choose products" must not find a reason to turn to it. */
+static bool is_sure_of_cells(hl_unit *unit, const hl_op *dot, hl_factors factors) {
+    const hl_op *role = hl_role_around(dot->parent), *right = dot->args[1];
+    hl_layout layout;
+    if (dot->args[0]->view || right->view || dot->tile->shape.at[0] != HL_CELL_LANES || dot->tile->shape.at[1] % 32) return false;
+    if (factors.types[0] != HAUL_F4E2M1X2 && factors.types[HL_RIGHT] != hl_stored_type(dot, HL_RIGHT)) return false;
+    return hl_cell_sums_layout(dot->tile->shape, hl_team_size_at(dot) / unit->target->info.warp_size, false, &layout) &&
+           !(role && role->args[0]->attr[0] % HL_WARP_QUARTERS) && !hl_against_cells(unit);
+}
+
 static const hl_matrix_instruction *find_row(hl_unit *unit, const hl_op *dot, hl_factors factors, int64_t depth) {
     const hl_matrix_instruction *row;
     for (uint32_t i = 0; (row = hl_matrix_instruction_at(unit->target, i)); i++)
-        if (hl_matrix_takes(row, factors) && takes_scales(unit, row, dot, depth)) break;
+        if (hl_matrix_takes(row, factors) && (!(row->flags & HL_MATRIX_BY_GROUPS) || is_sure_of_cells(unit, dot, factors)) &&
+            takes_scales(unit, row, dot, depth))
+            break;
     return row;
 }
 

@@ -106,7 +106,7 @@ static bool stays_in_registers(const lifter *l, const hl_op *dot) {
     const haul_kernel *k = dot->kernel;
     const hl_op *left = dot->args[0], *loop = hl_loop_around(dot->parent);
     if (left->code != HL_READ_TILE || !loop || hl_region_within(left->parent, loop->regions) ||
-        hl_target_has(l->target, HL_HAS_WGMMA) || hl_factors_of(l->target, dot).by_fma)
+        hl_target_has(l->target, HL_HAS_WGMMA) || hl_suits_cells(l->target, dot) || hl_factors_of(l->target, dot).by_fma)
         return false;
     int64_t held = registers_by_rows(l->target, left) << (l->target->unit == HL_RDNA3), needed = RESERVE + held;
     bool folds = false;

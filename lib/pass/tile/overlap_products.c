@@ -7,34 +7,30 @@
  *         load v;  sums += p v                   load v;  p = ...;  rescale sums
  *                                            if there was a trip, sums += p v
  *
+ * Where the sums are in tensor memory, and take turns there or have several parts, p v goes just before q k instead. Nothing then
+ * changes its order, and one part's two products can run under the other part's softmax.
+ *
  * Only the last product moves, and it finds its operands as its own trip left them, so no result changes. It needs the layouts
  * chosen, and comes before the loads are grouped. "split loops" later takes the test out of the steady trips. */
 #include "analysis/aliases.h"
 #include "analysis/slice.h"
+#include "pass/cells/homes.h"
 #include "pass/tile/roles.h"
-#include "pass/tile/support.h"
 
 enum { RESERVE = 40 };
 
 static bool is_product(const hl_op *op) { return op->code == HL_MMA && op->marks & HL_MARK_ASYNC; }
 
-static bool is_touched_within(const hl_op *statement, const hl_op *root) {
-    for (uint32_t i = 0; i < hl_region_count(statement); i++)
-        HL_WALK (op, &statement->regions[i])
-            if (hl_touches(op, root)) return true;
-    return hl_touches(statement, root);
-}
-
 static bool is_touched_between(const hl_op *first, const hl_op *end, const hl_op *root) {
     for (const hl_op *op = first; op != end; op = op->next)
-        if (is_touched_within(op, root)) return true;
+        if (hl_statement_uses(op, root)) return true;
     return false;
 }
 
 /* The only statement from the trip's start to `end` that touches an array, if it is a load that can as well come later. */
 static hl_op *movable_load(const hl_op *end, const hl_op *array) {
     hl_op *load = end->parent->first;
-    while (load != end && !is_touched_within(load, array)) load = load->next;
+    while (load != end && !hl_statement_uses(load, array)) load = load->next;
     bool is_movable = load->code == HL_LOAD_TILE && !hl_may_change(load->args[1]->view);
     return is_movable && !is_touched_between(load->next, end, array) ? load : NULL;
 }
@@ -108,8 +104,8 @@ static hl_op *sink_dependents(hl_op *first, hl_op *last) {
     hl_op *boundary = last;
     bool *is_late = HL_NEW(&last->kernel->arena, bool, last->kernel->op_count);
     for (hl_op *op = first->next; op != last; op = op->next) {
-        is_late[op->id] = is_touched_within(op, last->args[0]) || is_touched_within(op, last->args[1]->view->root) ||
-                          is_touched_within(op, last->args[2]->view->root);
+        is_late[op->id] = hl_statement_uses(op, last->args[0]) || hl_statement_uses(op, last->args[1]->view->root) ||
+                          hl_statement_uses(op, last->args[2]->view->root);
         is_late[op->id] |= op->prev->code == HL_END_PRODUCTS && is_late[op->prev->id];
         for (uint32_t i = 0; i < op->argc; i++) is_late[op->id] |= is_late[op->args[i]->id];
         /* Arithmetic and folds can overtake these, and nothing else may. */
@@ -125,7 +121,7 @@ static bool is_ready_at(const hl_op *statement, const hl_op *place) {
     for (const hl_op *op = place; op != statement; op = op->next) {
         for (uint32_t i = 0; i < statement->argc; i++)
             if (statement->args[i] == op) return false;
-        if (is_touched_within(op, statement->args[0]->view->root)) return false;
+        if (hl_statement_uses(op, statement->args[0]->view->root)) return false;
     }
     return true;
 }
@@ -139,26 +135,49 @@ static void lift_loads(hl_op *boundary, const hl_op *last) {
     }
 }
 
+static bool uses_cells(const hl_op *op, const void *context) {
+    (void)context;
+    return op->argc && hl_is_in_cells(op->args[0]) && !hl_is_pure(op);
+}
+
+static bool must_keep_order(const hl_op *loop) {
+    HL_WALK (op, loop->regions)
+        if (uses_cells(op, NULL) && (op->args[0]->home->is_shared || op->args[0]->home->parts > 1)) return true;
+    return false;
+}
+
+/* The trip's first use of tensor memory, if that is a product, and `last` is its last. */
+static hl_op *product_after(const hl_op *last) {
+    for (const hl_op *op = last->next; op; op = op->next)
+        if (hl_statement_has(op, uses_cells, NULL)) return NULL;
+    hl_op *first = last->parent->first;
+    while (!hl_statement_has(first, uses_cells, NULL)) first = first->next;
+    return is_product(first) ? first : NULL;
+}
+
 static void overlap(hl_unit *unit, hl_facts *facts, hl_op *loop) {
     hl_op *last = loop->regions->last;
     while (last && !is_product(last)) last = last->prev;
     hl_op *first = last ? end_of_first_run(last) : NULL;
     if (!first || !hl_ascends(facts, loop) || !can_overlap(loop, first, last)) return;
-    if (!has_room(unit, loop, &unit->scratch)) {
+    bool keeps_order = must_keep_order(loop);
+    hl_op *next = keeps_order ? product_after(last) : NULL;
+    if (keeps_order && !next) return;
+    if (!hl_sums_in_cells(last) && !has_room(unit, loop, &unit->scratch)) {
         hl_note(unit, last->loc, (haul_note){.kind = HAUL_NOTE_REMARK},
                 "there are too few registers for this product to run on into the next trip");
         return;
     }
     for (uint32_t i = 1; i < last->argc; i++) take_out(last->args[i], loop);
     lift_loads(sink_dependents(first, last), last);
-    hl_emitter after = hl_after(loop), inside = hl_after(first), finally = hl_when(&after, hl_has_trips(facts, &after, loop));
+    hl_emitter inside = next ? hl_before(next) : hl_after(first);
+    hl_emitter after = hl_after(loop), finally = hl_when(&after, hl_has_trips(facts, &after, loop));
     hl_emit_like(&finally, last, last->args)->marks = last->marks;
     hl_emitter later = hl_when(&inside, hl_binary(&inside, HL_GT, loop, loop->args[0]));
     hl_op_remove(last);
     hl_op_insert(later.region, later.before, last);
-    hl_note(unit, last->loc, (haul_note){.kind = HAUL_NOTE_REMARK},
-            "this product runs in the next trip, under the work on the result of the one at %s",
-            hl_describe_loc(unit->k, first->loc, last->loc));
+    hl_note(unit, last->loc, (haul_note){.kind = HAUL_NOTE_REMARK}, "this product runs in the next trip, %s the one at %s",
+            next ? "together with" : "under the work on the result of", hl_describe_loc(unit->k, first->loc, last->loc));
 }
 
 /* ptxas waits for all products where the starting sums of one are set, so the product before it starts after that. */
@@ -179,11 +198,11 @@ static void join_next(hl_op *product) {
 }
 
 void hl_overlap_products(hl_unit *unit) {
-    if (!hl_target_has(unit->target, HL_HAS_WGMMA)) return;
+    if (!hl_has_async_products(unit->target)) return;
     hl_facts facts = {0};
     hl_op_list products = {0};
     HL_WALK (op, &unit->k->body)
-        if (is_product(op)) HL_PUSH(&unit->scratch, products, op);
+        if (is_product(op) && !hl_sums_in_cells(op)) HL_PUSH(&unit->scratch, products, op);
     for (uint32_t i = products.count; i-- > 0;) join_next(products.items[i]);
     HL_WALK (op, &unit->k->body) {
         if (!hl_pipeline_of(op)) continue;

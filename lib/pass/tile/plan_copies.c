@@ -1,12 +1,11 @@
-/* Decides what each pipelined loop prefetches, and proves that doing so changes nothing; whether a producer does it; and each
- * tile copy's engine, which depends on those. It needs the arrays' swizzles and the products chosen, and writes a plan on each
- * copy. */
+/* Decides what each pipelined loop prefetches, and proves that doing so changes nothing; whether a producer does it, and an
+ * issuer the products; and each tile copy's engine, which depends on those. It needs the arrays' swizzles and the products
+ * chosen, and writes a plan on each copy. */
 #include "analysis/aliases.h"
 #include "analysis/slice.h"
 #include "haul/lowlevel.h"
-#include "pass/tile/choose_engine.h"
+#include "pass/cells/issuer.h"
 #include "pass/tile/roles.h"
-#include "pass/tile/support.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -297,6 +296,7 @@ void hl_plan_copies(hl_unit *unit) {
         decide_specialization(&t, &pipelines.items[i]);
         group_loads(&t, &pipelines.items[i]);
     }
+    if (hl_target_has(unit->target, HL_HAS_TENSOR_MEMORY)) hl_plan_issuer(&t);
     HL_WALK (op, &k->body)
         if (hl_is_tile_copy(op)) hl_choose_engine(&t, op);
 }

@@ -26,6 +26,7 @@ typedef struct hl_lookahead {
 typedef struct hl_group {
     struct hl_pipeline *pipeline;
     hl_op_list loads, produced; /* the second are the producer's clones */
+    hl_op_list issued;          /* the turn_ring of each issuer, if they read these */
     haul_engine engines;
     hl_op *turn;     /* the statement before which they are awaited */
     hl_op *last_use; /* the statement after which a producer can have their slots back, if that is before the next turn */

@@ -16,7 +16,8 @@ uint32_t hl_product_registers(const haul_kernel *k) {
 uint32_t hl_producer_threads(const hl_unit *unit) {
     const haul_kernel *k = unit->k;
     bool trades = hl_product_registers(k) && hl_block_threads(k) >= 2 * HL_WARPGROUP && !k->max_registers && k->min_blocks <= 1;
-    return trades ? HL_WARPGROUP : unit->target->info.warp_size;
+    bool may_have_issuer = hl_product_registers(k) && hl_target_has(unit->target, HL_HAS_TENSOR_MEMORY);
+    return trades ? HL_WARPGROUP : unit->target->info.warp_size << may_have_issuer;
 }
 
 uint32_t hl_consumer_registers(const hl_unit *unit, uint32_t added) {
@@ -39,7 +40,7 @@ static hl_emitter start_of(hl_op *role) { return (hl_emitter){role->kernel, role
  * its warps between them. Returns the first of those, or `count`. */
 static uint32_t first_to_trade(const hl_unit *unit, const hl_share *shares, uint32_t count) {
     const haul_kernel *k = unit->k;
-    if (!hl_target_has(unit->target, HL_HAS_WGMMA) || k->max_registers || k->min_blocks > 1) return count;
+    if (!hl_has_async_products(unit->target) || k->max_registers || k->min_blocks > 1) return count;
     uint64_t left = (UINT64_C(1) << hl_block_threads(k) / unit->target->info.warp_size) - 1;
     const hl_op *expected = k->body.last;
     for (int32_t i = (int32_t)count - 1; i >= 0 && shares[i].role == expected; i--, expected = hl_role_before(expected)) {
@@ -95,12 +96,15 @@ uint32_t hl_lowest_free_barrier(const haul_kernel *k) {
 
 bool hl_multicasts(const haul_kernel *k) {
     HL_WALK (op, &k->body)
-        if (op->code == HL_MBAR_ARRIVE_REMOTE && op->marks & HL_MARK_PLACED) return true;
+        if (op->marks & HL_MARK_PLACED &&
+            (op->code == HL_MBAR_ARRIVE_REMOTE ||
+             ((op->code == HL_MBAR_ARRIVE_AFTER_PRODUCTS || op->code == HL_TCGEN_COMMIT) && !hl_is_int(op->args[1], 0))))
+            return true;
     return false;
 }
 
 hl_op *hl_find_producer(const haul_kernel *k) {
     HL_EACH (op, &k->body)
-        if (op->code == HL_IF && op->args[0]->code == HL_ROLE && !hl_is_role(op)) return op;
+        if (hl_is_producer(op)) return op;
     return NULL;
 }

@@ -6,7 +6,7 @@
 
 enum { HL_NAMED_BARRIERS = 16, HL_PRODUCER_REGISTERS = 40 };
 
-/* The threads that a producer would add to the block. */
+/* The threads that a producer, and perhaps an issuer, would add to the block. */
 uint32_t hl_producer_threads(const hl_unit *unit);
 /* The fewest registers that a thread may start with, for the widest asynchronous product; 0 if there is none. */
 uint32_t hl_product_registers(const haul_kernel *k);

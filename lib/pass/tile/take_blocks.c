@@ -1,9 +1,12 @@
 /* Writes out take_block, by cluster launch control. One thread of the cluster asks to cancel a launch as each trip begins, and
- * every reader learns the answer as the next begins. The readers are the user's threads, and the producer if it runs the loop
- * too. The producer is then the one to ask, since it is furthest ahead. Answers take turns in two slots. Before trip n:
+ * every reader learns the answer as the next begins. The readers are the user's threads, and the producer and the issuer if they
+ * run the loop too. The producer is then the one to ask, since it is furthest ahead. Answers take turns in two slots. Before
+ * trip n:
  *
- *     if n > 0:           wait until answer n - 1 is in its slot; read it; if it names a cluster, tell the first block that it is
- * read the asker:          wait until all have read answer n - 2 if there is a trip: each block expects 16 bytes; the asker asks
+ *     if n > 0:              wait until answer n - 1 is in its slot, and read it
+ *                            if it names a cluster, tell the first block that it has been read
+ *     the asker:             wait until all have read answer n - 2
+ *     if there is a trip:    each block expects 16 bytes, and the asker asks
  *
  * No question follows an answer that names no cluster, as the hardware demands. Each block has awaited all its answers when its
  * loop ends, and the first block all the arrivals, so any may end when it likes. It comes after the barriers are placed, since it
@@ -17,12 +20,20 @@ typedef struct taker {
     hl_unit *unit;
     uint32_t blocks;               /* of a cluster */
     hl_op *answers, *full, *empty; /* arrays */
-    const hl_op *producer;         /* if it runs the loop */
+    const hl_op *role;             /* of the producer and the issuer, or NULL */
+    const hl_region *producer;     /* if it runs the loop */
+    bool has_issuer;               /* likewise */
     hl_op *id;                     /* a variable of the last take_block */
 } taker;
 
-static bool is_in_producer(const taker *t, const hl_region *region) {
-    return t->producer && hl_region_within(region, t->producer->regions);
+static bool is_one_thread(const taker *t, const hl_region *region) {
+    return t->role && hl_region_within(region, t->role->regions);
+}
+
+static bool takes_blocks(const hl_region *region) {
+    HL_WALK (op, region)
+        if (op->code == HL_TAKE_BLOCK) return true;
+    return false;
 }
 
 /* The threads that one arrival speaks for. */
@@ -41,7 +52,7 @@ static hl_op *phase_of(hl_emitter *e, hl_op *number) { return hl_binary_int(e, H
 static void release_answer(const taker *t, hl_emitter *e, hl_op *slot) {
     hl_emit(e, HL_FENCE_PROXY, HAUL_VOID, 0, NULL)->marks = HL_MARK_PLACED;
     hl_op *speaks = hl_int(e->k, HAUL_BOOL, 1);
-    if (!is_in_producer(t, e->region) && threads_of_arrival(t->unit) > 1) {
+    if (!is_one_thread(t, e->region) && threads_of_arrival(t->unit) > 1) {
         hl_emit(e, HL_WARP_BARRIER, HAUL_VOID, 0, NULL);
         speaks = hl_binary_int(e, HL_EQ, hl_emit(e, HL_LANE_ID, HAUL_I32, 0, NULL), 0);
     }
@@ -85,7 +96,7 @@ static hl_op *take(taker *t, hl_emitter *e) {
     hl_emitter later = hl_when(e, hl_binary_int(e, HL_NE, number, 0));
     read_answer(t, &later, hl_binary_int(&later, HL_SUB, number, 1), goes_on);
     hl_op *has_trip = hl_get(e, goes_on);
-    if (t->producer && !is_in_producer(t, e->region)) return has_trip;
+    if (t->producer ? !hl_region_within(e->region, t->producer) : is_one_thread(t, e->region)) return has_trip;
     hl_emitter one = t->producer ? *e : hl_when(e, hl_is_leader(e));
     ask(t, &one, number, has_trip);
     return has_trip;
@@ -104,7 +115,8 @@ static void set_up(const taker *t, hl_loc loc) {
     haul_kernel *k = t->unit->k;
     hl_op *rest = k->body.first;
     hl_emitter top = {k, &k->body, rest, loc}, leader = hl_when(&top, hl_is_leader(&top));
-    int64_t readers = (int64_t)t->blocks * (hl_block_threads(k) / threads_of_arrival(t->unit) + (t->producer != NULL));
+    int64_t readers =
+        (int64_t)t->blocks * (hl_block_threads(k) / threads_of_arrival(t->unit) + (t->producer != NULL) + t->has_issuer);
     for (int64_t slot = 0; slot < SLOTS; slot++) {
         HL_EMIT(&leader, HL_MBAR_INIT, HAUL_VOID, HL_VIEW(&leader, HL_AT, 0, t->full, hl_i32(&top, slot)), hl_i32(&top, 1));
         HL_EMIT(&leader, HL_MBAR_INIT, HAUL_VOID, HL_VIEW(&leader, HL_AT, 0, t->empty, hl_i32(&top, slot)),
@@ -127,7 +139,11 @@ void hl_take_blocks(hl_unit *unit) {
     }
     if (!site) return;
     taker t = {.unit = unit, .blocks = (uint32_t)hl_max(hl_cluster_blocks(k), 1)};
-    t.producer = producer && hl_holds_op(producer, HL_TAKE_BLOCK) ? producer : NULL;
+    const hl_op *issuer = unit->cells.issuer;
+    const hl_region *loading = issuer ? &issuer->regions[1] : producer ? producer->regions : NULL;
+    t.role = producer;
+    t.producer = loading && takes_blocks(loading) ? loading : NULL;
+    t.has_issuer = issuer && takes_blocks(issuer->regions);
     t.answers = hl_add_array(k, "next_block", site->loc, HAUL_U32, 2, (int64_t[]){SLOTS, WORDS});
     t.full = hl_add_array(k, "next_block_full", site->loc, HAUL_MBARRIER, 1, (int64_t[]){SLOTS});
     t.empty = hl_add_array(k, "next_block_empty", site->loc, HAUL_MBARRIER, 1, (int64_t[]){SLOTS});

@@ -29,6 +29,7 @@ static hl_op **expand_value(hl_expander *x, hl_emitter *e, const hl_op *op) {
     if (hl_applied(op) == HL_FROM_PAIRS || hl_applied(op) == HL_TO_PAIRS) return hl_expand_pairs(x, e, op);
     if (hl_applied(op) == HL_ADD_SCALED) return hl_expand_scaled(x, e, op);
     if (op->code == HL_MAP) return hl_expand_map(x, e, op);
+    if (op->code == HL_TAKE && hl_is_in_cells(op->args[0])) return hl_take_cells(x, e, op->args[0]);
     if (op->code == HL_RELAYOUT) return hl_expand_relayout(x, e, op);
     uint32_t count = hl_registers_of(op->tile);
     if (op->code == HL_RELABEL) return x->registers[op->args[0]->id];
@@ -77,9 +78,12 @@ static hl_op *expand(void *context, hl_emitter *e, hl_op *op) {
     if (e->k->op_count > 4 * HL_MAX_OPS)
         hl_reject(op, HAUL_ERROR_LIMIT, "with its tiles written out, the kernel has over %d ops", 4 * HL_MAX_OPS);
     switch (op->code) {
-    case HL_ACCUMULATOR: declare(x, e, op); return NULL;
-    case HL_MMA: return hl_expand_product(x, e, op);
-    case HL_PUT: put(x, e, op); return NULL;
+    case HL_ACCUMULATOR:
+        if (!op->home) declare(x, e, op);
+        return NULL;
+    case HL_MMA: return hl_sums_in_cells(op) ? hl_multiply_in_cells(x, e, op) : hl_expand_product(x, e, op);
+    case HL_PUT: (hl_is_in_cells(op->args[0]) ? hl_put_cells : put)(x, e, op); return NULL;
+    case HL_RESCALE: hl_rescale_cells(x, e, op); return NULL;
     case HL_WRITE_TILE: hl_expand_write(x, e, op); return NULL;
     case HL_FOLD:
     case HL_COMBINE_BLOCKS:

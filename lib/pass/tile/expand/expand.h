@@ -47,6 +47,8 @@ hl_op *hl_is_first_holder(hl_emitter *e, const hl_layout *layout);
 hl_op *hl_is_element(hl_emitter *e, const hl_layout *layout, const hl_position *position, hl_index index, hl_index shape);
 /* A vector of scalars. Narrow ones that came from one word stay that word. */
 hl_op *hl_gather_lanes(hl_emitter *e, hl_op *const *lanes, uint32_t count);
+/* One, two or four bytes as a u32. */
+hl_op *hl_word_of(hl_emitter *e, hl_op *const *bytes, uint32_t count);
 /* A lane of one of an accumulator's variables, and the same being set. */
 hl_op *hl_get_register(hl_emitter *e, const hl_storage *storage, uint32_t number);
 void hl_set_register(hl_emitter *e, const hl_storage *storage, uint32_t number, hl_op *value);
@@ -69,6 +71,12 @@ hl_access hl_open_access(hl_expander *x, hl_emitter *e, hl_op *memory, hl_tile t
 /* It is loaded, with its neighbours, when it is first asked for. Padding reads as the fill, or zero. */
 hl_op *hl_read_register(hl_emitter *e, hl_access *access, uint32_t number);
 void hl_expand_write(hl_expander *x, hl_emitter *outer, const hl_op *op);
+
+/* cells.c: the ops on an accumulator in tensor memory. The last returns the product's token. */
+hl_op **hl_take_cells(const hl_expander *x, hl_emitter *e, const hl_op *accumulator);
+void hl_put_cells(const hl_expander *x, hl_emitter *e, const hl_op *op);
+void hl_rescale_cells(const hl_expander *x, hl_emitter *e, const hl_op *op);
+hl_op *hl_multiply_in_cells(const hl_expander *x, hl_emitter *e, const hl_op *op);
 
 /* Each of these returns the op's registers. */
 hl_op **hl_expand_map(hl_expander *x, hl_emitter *e, const hl_op *op);

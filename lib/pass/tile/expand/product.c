@@ -81,22 +81,6 @@ static hl_op *scale_at(const hl_expander *x, hl_emitter *e, factor *f, hl_factor
     return element_of(x, e, f, hl_layout_register(&f->layout, (hl_index){{which ? group : line, which ? line : group}}));
 }
 
-/* A bitcast or a mask that every byte has is done on their word, which is then the one that was loaded. */
-static hl_op *word_of(hl_emitter *e, hl_op *const *bytes, uint32_t count) {
-    hl_op *inner[WORD] = {0};
-    bool are_cast = true, are_masked = true;
-    for (uint32_t i = 0; i < count; i++) {
-        are_cast = are_cast && bytes[i]->code == HL_BITCAST && bytes[i]->args[0]->type == bytes[0]->args[0]->type;
-        are_masked =
-            are_masked && bytes[i]->code == HL_AND && hl_is_const(bytes[i]->args[1]) && bytes[i]->args[1] == bytes[0]->args[1];
-        if (!are_cast && !are_masked)
-            return hl_convert(e, HAUL_U32, hl_bitcast(e, hl_unsigned_of_size(count), hl_gather_lanes(e, bytes, count)));
-        inner[i] = bytes[i]->args[0];
-    }
-    hl_op *word = word_of(e, inner, count);
-    return are_cast ? word : hl_binary_int(e, HL_AND, word, (bytes[0]->args[1]->attr[0] & UINT8_MAX) * 0x01010101);
-}
-
 /* The word of scales that a group is in. `out_lane` gets which of the lanes that share a line has it; for the left operand,
  * which two of them. */
 static hl_op *pick_scales(const hl_expander *x, hl_emitter *e, factor *f, hl_factor which, int64_t line, int64_t group,
@@ -109,7 +93,7 @@ static hl_op *pick_scales(const hl_expander *x, hl_emitter *e, factor *f, hl_fac
     *out_lane = hl_i32(e, which == HL_LEFT ? lane / 2 : lane);
     hl_op *bytes[WORD];
     for (int64_t i = 0; i < WORD; i++) bytes[i] = scale_at(x, e, f, which, line, first + hl_min(i, count - 1));
-    return word_of(e, bytes, count == 3 ? WORD : (uint32_t)count);
+    return hl_word_of(e, bytes, count == 3 ? WORD : (uint32_t)count);
 }
 
 typedef HL_LIST(int64_t) starts;

@@ -89,6 +89,22 @@ hl_op *hl_gather_lanes(hl_emitter *e, hl_op *const *lanes, uint32_t count) {
     return hl_bitcast(e, type, hl_pack(e, words, count / each));
 }
 
+/* A bitcast or a mask that every byte has is done on their word, which is then the one that was loaded. */
+hl_op *hl_word_of(hl_emitter *e, hl_op *const *bytes, uint32_t count) {
+    hl_op *inner[sizeof(uint32_t)] = {0};
+    bool are_cast = true, are_masked = true;
+    for (uint32_t i = 0; i < count; i++) {
+        are_cast = are_cast && bytes[i]->code == HL_BITCAST && bytes[i]->args[0]->type == bytes[0]->args[0]->type;
+        are_masked =
+            are_masked && bytes[i]->code == HL_AND && hl_is_const(bytes[i]->args[1]) && bytes[i]->args[1] == bytes[0]->args[1];
+        if (!are_cast && !are_masked)
+            return hl_convert(e, HAUL_U32, hl_bitcast(e, hl_unsigned_of_size(count), hl_gather_lanes(e, bytes, count)));
+        inner[i] = bytes[i]->args[0];
+    }
+    hl_op *word = hl_word_of(e, inner, count);
+    return are_cast ? word : hl_binary_int(e, HL_AND, word, (bytes[0]->args[1]->attr[0] & UINT8_MAX) * 0x01010101);
+}
+
 hl_op *hl_get_register(hl_emitter *e, const hl_storage *storage, uint32_t number) {
     return hl_extract(e, hl_get(e, storage->variables[number / storage->lanes]), number % storage->lanes);
 }
