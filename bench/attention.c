@@ -12,30 +12,31 @@ enum { K = 1, V = 2 }; /* among the arguments of all three */
 
 #define LONG "batch=1 heads=16 kv_heads=16 rows=16384 keys=16384 "
 #define SHORT "batch=1 heads=2 kv_heads=1 rows=140 keys=270 "
-#define FORWARD_CANDIDATES \
-    {"", "stages=3", "n=64 stages=3", "n=64 stages=4", "m=192 n=64 threads=384", "together=1", "together=16"}
+#define FORWARD_CANDIDATES                                                                     \
+    {"",      "stages=3",          "n=64 stages=3", "n=64 stages=4", "m=192 n=64 threads=384", \
+     "m=128", "m=128 threads=128", "together=1",    "together=16"}
 
 static const struct match {
     const char *name, *kernel;
     const char *sizes, *small_sizes;         /* the host reference judges each candidate at the small ones */
     double products;                         /* of rows x keys x d for each head; 0 if memory bounds it */
-    double aim;                              /* on an H100 or H200, in TFLOP/s or as a part of a copy's bandwidth; 0 for none */
+    const char *aim;                         /* in TFLOP/s or as a part of a copy's bandwidth; NULL for none */
     const char *candidates[MOST_CANDIDATES]; /* the first is the defaults */
-} matches[] = {{"attention", "attention", LONG, SHORT, 2, 660, FORWARD_CANDIDATES},
-               {"attention_causal", "attention", LONG "causal=1", SHORT "causal=1", 1, 0, FORWARD_CANDIDATES},
+} matches[] = {{"attention", "attention", LONG, SHORT, 2, "660 on an H100 or H200, and 1400 on a B200", FORWARD_CANDIDATES},
+               {"attention_causal", "attention", LONG "causal=1", SHORT "causal=1", 1, NULL, FORWARD_CANDIDATES},
                {"attention_backward",
                 "attention_backward",
                 LONG,
                 SHORT,
                 5,
-                500,
+                "500 on an H100 or H200",
                 {"", "stages=3", "m=32", "m=32 stages=4", "n=64 threads=128"}},
                {"decode",
                 "decode",
                 "batch=16 heads=32 kv_heads=8 most=256 pages=4096 full=1",
                 "batch=3 heads=8 most=3",
                 0,
-                0.92,
+                "0.92 on an H100 or H200",
                 {"", "splits=1 stages=6", "splits=2", "splits=8", "splits=16", "splits=3 stages=2", "splits=6 stages=2",
                  "splits=3 n=32 stages=4", "splits=8 n=32 stages=2 threads=64"}}};
 
@@ -158,7 +159,7 @@ static void report(haul_device *device, const struct match *m, ref_problem *prob
     static const char *const factors[] = {"batch", "heads", "rows", "keys", "d"};
     for (int i = 0; m->products > 0 && i < COUNT_OF(factors); i++) figure *= (double)*ref_value(problem, factors[i]);
     bench_record(headline_of(m).text, figure, "%.4g ms with %s%s", 1e3 * sides[0].median, *settings ? settings : "the defaults",
-                 m->aim > 0 ? bench_name_of("; the aim on an H100 or H200 is %g", m->aim).text : "");
+                 m->aim ? bench_name_of("; the aim is %s", m->aim).text : "");
     for (int i = first_peer; i < count; i++)
         bench_compare(bench_name_of("gpu.%s.vs_%s", m->name, sides[i].name).text, &sides[0], &sides[i]);
     bench_kernel_release(&loaded);
@@ -184,7 +185,7 @@ BENCHMARK(attention) {
     bool has_python = device && is_full_size() && triton_open(NULL);
     for (const struct match *m = matches; m < matches + COUNT_OF(matches); m++) {
         if (!device) bench_unmeasured(headline_of(m).text, "there is no GPU");
-        else if (m->aim > 0 || !bench_is_smoke()) measure(device, m, has_python);
+        else if (m->aim || !bench_is_smoke()) measure(device, m, has_python);
     }
     haul_device_destroy(device);
 }

@@ -156,7 +156,7 @@ static double length_for_each(const char *loop, const char *marker) {
     return (double)occurrences(loop, "\n") / occurrences(loop, marker);
 }
 
-char *steady_loop_of(const char *listing, const char *marker, const char *needed, const char *rare) {
+char *find_steady_loop(const char *listing, const char *marker, const char *needed, const char *rare) {
     char *copy = allocated(strdup(listing)), *best = NULL;
     int count = 0;
     line *lines = lines_of(copy, &count);
@@ -172,8 +172,13 @@ char *steady_loop_of(const char *listing, const char *marker, const char *needed
     }
     free(lines);
     free(copy);
-    if (!best) bench_fail("the machine code has no loop with %s in it", marker);
     return best;
+}
+
+char *steady_loop_of(const char *listing, const char *marker, const char *needed, const char *rare) {
+    char *loop = find_steady_loop(listing, marker, needed, rare);
+    if (!loop) bench_fail("the machine code has no loop with %s in it", marker);
+    return loop;
 }
 
 char *main_loop_of(const char *listing, const char *marker) {

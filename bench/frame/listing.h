@@ -15,6 +15,8 @@ char *main_loop_of(const char *listing, const char *marker);
 /* The same without its outer loops, for the loop with the fewest instructions to each marker, among those that also have
  * `needed`. Unless `rare` is NULL, the ways through an instruction that has it do not count. */
 char *steady_loop_of(const char *listing, const char *marker, const char *needed, const char *rare);
+/* The same, but NULL if there is none. */
+char *find_steady_loop(const char *listing, const char *marker, const char *needed, const char *rare);
 
 int occurrences(const char *text, const char *words);
 

@@ -51,12 +51,13 @@ def forward(
     D: tl.constexpr,
     CAUSAL: tl.constexpr,
     MAPS: tl.constexpr,
+    ROLES: tl.constexpr = False,
 ) -> None:
-    """With MAPS, q, k and v are tensor descriptors of all the heads' rows."""
+    """With MAPS, q, k and v are tensor descriptors of all the heads' rows. ROLES asks for warp specialisation."""
     first, top = tl.program_id(1) * length, (tl.num_programs(0) - 1 - tl.program_id(0)) * M
     rows, queries = top + tl.arange(0, M), tile_of(q, first + top, M, D, MAPS)
     sums, total, peak = tl.zeros((M, D), tl.float32), tl.zeros((M,), tl.float32), tl.full((M,), -3e38, tl.float32)
-    for key in range(0, top if CAUSAL else length, N):
+    for key in tl.range(0, top if CAUSAL else length, N, warp_specialize=ROLES):
         products = tl.dot(queries, tile_of(k, first + key, N, D, MAPS).T)
         sums, total, peak = attend(products, tile_of(v, first + key, N, D, MAPS), sums, total, peak, D)
     if CAUSAL:

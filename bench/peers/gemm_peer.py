@@ -57,12 +57,13 @@ def plain_gemm_by_tensor_maps(
     TILE_M: tl.constexpr,
     TILE_N: tl.constexpr,
     TILE_K: tl.constexpr,
+    ROLES: tl.constexpr = False,
 ) -> None:
     top, left = corner(m, n, TILE_M, TILE_N)
     trips = tl.cdiv(k, TILE_K)
     tl.assume(trips > 0)  # or ptxas serialises the wgmmas
     sums = tl.zeros((TILE_M, TILE_N), tl.float32)
-    for trip in range(trips):
+    for trip in tl.range(trips, warp_specialize=ROLES):
         sums = tl.dot(a.load([top, trip * TILE_K]), b.load([trip * TILE_K, left]), sums)
     c.store([top, left], sums.to(c.dtype))
 

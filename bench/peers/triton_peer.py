@@ -126,7 +126,7 @@ class Choice:
 
 
 def choose_gemm(request: Request, options: dict[str, int]) -> Choice:
-    settings, element, has_maps = request.settings, request.element, request.target.arch == 90
+    settings, element, has_maps = request.settings, request.element, request.target.arch in (90, 100)
     m, n, k = (settings["tile_" + axis] for axis in "mnk")
 
     def tiled(element: str, *box: int) -> str:
@@ -139,6 +139,8 @@ def choose_gemm(request: Request, options: dict[str, int]) -> Choice:
         types["c"] = tiled("i32" if element == "i8" else "bf16" if is_float8 else element, m, n)
         if element in ("fp16", "bf16") and not turns_a and not turns_b:
             function = gemm_peer.plain_gemm_by_tensor_maps if constants.pop("MAPS") else gemm_peer.plain_gemm
+            if has_maps:
+                constants["ROLES"] = "roles" in settings
             return Choice(function, types | dict.fromkeys("mnk", "i32"), constants, options)
         constants |= {"TRANSPOSE_A": turns_a, "TRANSPOSE_B": turns_b, "PRECISION": "tf32" if settings["tf32"] else "ieee"}
         constants["SUMS"] = {"i8": tl.int32, "fp64": tl.float64}.get(element, tl.float32)
@@ -167,9 +169,9 @@ def choose(request: Request) -> Choice:
         return Choice(softmax, {"x": pointer, "y": pointer, "rows": "i32"}, constants, options)
 
     if request.kernel == "attention":
-        m, n, d, has_maps = settings["m"], settings["n"], settings["d"], request.target.arch == 90
+        m, n, d, has_maps = settings["m"], settings["n"], settings["d"], request.target.arch in (90, 100)
         types = {x: f"tensordesc<{request.element}[{m if x == 'q' else n}, {d}]>" if has_maps else pointer for x in "qkv"}
-        constants = {"M": m, "N": n, "D": d, "CAUSAL": settings["causal"], "MAPS": has_maps}
+        constants = {"M": m, "N": n, "D": d, "CAUSAL": settings["causal"], "MAPS": has_maps, "ROLES": "roles" in settings}
         return Choice(attention_peer.forward, types | {"o": pointer, "lse": "*fp32", "length": "i32"}, constants, options)
 
     return choose_gemm(request, options)

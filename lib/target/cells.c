@@ -34,6 +34,9 @@ static void add_lanes(hl_layout *layout, bool take_rows, int64_t run) {
     hl_layout_add(layout, HL_BY_LANE, 0, take_rows ? WARP : WARP / LANES_OF_ROW, 1);
 }
 
+/* Warps that share rows take short stretches of them in turn, so that a tile can leave in narrow pieces. */
+static int64_t stretch_of(int64_t columns, int64_t across) { return columns % (across * WARP) ? columns / across : WARP; }
+
 /* A warp's lowest digits are its quarter. Further warps take parts first, so that the parts can be computed in turn. */
 bool hl_cell_sums_layout(hl_index shape, uint32_t warps, bool by_rows, hl_layout *out) {
     int64_t rows = shape.at[0], columns = shape.at[1], rest = warps / HL_WARP_QUARTERS, down = hl_parts_for(rows);
@@ -45,7 +48,7 @@ bool hl_cell_sums_layout(hl_index shape, uint32_t warps, bool by_rows, hl_layout
     add_lanes(out, rows >= HL_CELL_LANES && halves == 1, 2);
     hl_layout_add(out, HL_BY_WARP, 0, HL_WARP_QUARTERS, hl_min(rows, HL_CELL_LANES) / HL_WARP_QUARTERS);
     hl_layout_add(out, HL_BY_WARP, 0, halves, HALF_WARP);
-    hl_layout_add(out, HL_BY_WARP, 1, across, columns / across);
+    hl_layout_add(out, HL_BY_WARP, 1, across, stretch_of(columns, across));
     hl_layout_add(out, HL_BY_WARP, 0, down, HL_CELL_LANES);
     hl_layout_fill(out, shape);
     return true;
@@ -62,7 +65,7 @@ int64_t hl_cell_warps_along(const hl_layout *layout, int32_t dim) {
 hl_layout hl_cell_operand_layout(const hl_layout *sums, int64_t depth, int64_t each) {
     hl_layout layout = {0};
     add_lanes(&layout, hl_lanes_take_rows(sums), each);
-    int64_t across = hl_cell_warps_along(sums, 1), step = depth / across;
+    int64_t across = hl_cell_warps_along(sums, 1), step = stretch_of(depth, across);
     bool is_split = depth % (across * LANES_OF_ROW * each) == 0;
     HL_EACH_DIGIT (digit, sums, HL_BY_WARP) {
         hl_layout_add(&layout, HL_BY_WARP, digit->dim && !is_split ? HL_COPY : digit->dim, digit->size,

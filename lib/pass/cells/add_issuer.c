@@ -40,7 +40,7 @@ static hl_op *add_mbarriers(const builder *b, const char *name, hl_loc loc, uint
 
 static void prepare(const builder *b, hl_run *run) {
     haul_kernel *k = b->unit->k;
-    hl_loc loc = run->products.items[0]->loc;
+    hl_loc loc = run->loc;
     uint32_t arrivals = warps_of(b->unit) / run->parts << b->unit->cells.is_paired;
     run->go = add_mbarriers(b, hl_arena_format(&k->arena, "products_of_line_%u_go", loc.line), loc, run->parts, slots_of(run),
                             arrivals);
@@ -56,8 +56,9 @@ static void prepare(const builder *b, hl_run *run) {
     const char *slots = !run->doubled.count ? ""
                         : run->sums_read    ? "; the sums have two slots, so the next products run while these are read"
                                             : "; the operands that threads make have two slots";
-    hl_note(b->unit, loc, (haul_note){.kind = HAUL_NOTE_REMARK}, "a warp of their own issues these products%s%s",
-            run->parts > 1 ? ", 128 rows at a time in turn" : "", slots);
+    if (run->products.count)
+        hl_note(b->unit, loc, (haul_note){.kind = HAUL_NOTE_REMARK}, "a warp of their own issues these products%s%s",
+                run->parts > 1 ? ", 128 rows at a time in turn" : "", slots);
 }
 
 /* The number of the time `back` before the present one. */
@@ -90,7 +91,7 @@ static void issue_run(hl_cloner *c, hl_emitter *e, const hl_run *run) {
     builder *b = c->context;
     b->run = run;
     for (b->part = 0; b->part < run->parts; b->part++) {
-        e->loc = run->products.items[0]->loc;
+        e->loc = run->loc;
         wait_for(e, run, run->go, hl_i32(e, b->part), run->sums_read ? slots_of(run) : 0);
         for (const hl_op *op = run->first; op != run->last->next; op = op->next)
             if (op->id < c->count && c->wanted[op->id] && !c->intercept(c, e, op)) hl_clone_op(c, e, op);
@@ -121,7 +122,7 @@ static bool intercept(hl_cloner *c, hl_emitter *e, const hl_op *op) {
     }
     for (uint32_t part = 0; op->code == HL_MMA && !b->relays && part < op->args[0]->home->parts; part++)
         if (b->run->parts == 1 || part == b->part) hl_issue_part(b->unit, e, op, c, part);
-    return hl_is_tile_load(op) || op->code == HL_MMA;
+    return hl_is_tile_load(op) || op->code == HL_MMA || op->code == HL_LEND;
 }
 
 static void clone_issuer(builder *b, hl_emitter e, const bool *wanted, uint32_t ids) {
@@ -164,7 +165,7 @@ static void mark_arrays(const builder *b, hl_emitter *e, const hl_run *run, hl_o
 }
 
 static void say_go(const builder *b, hl_emitter e, const hl_run *run) {
-    mark_arrays(b, &e, run, HL_LEND);
+    if (!run->sums_read) mark_arrays(b, &e, run, HL_LEND);
     hl_emit(&e, HL_WARP_BARRIER, HAUL_VOID, 0, NULL);
     hl_op *go = mbarrier_at(&e, run, run->go, own_part(b, &e, run), time_of(&e, run, 0));
     count_time(&e, run);
@@ -178,7 +179,7 @@ static void place_waits(const builder *b, const hl_run *run) {
     for (uint32_t i = 0; i < run->awaits.count; i++) {
         hl_op *before = run->awaits.items[i];
         if (!before && hl_region_jumps(&k->body)) continue;
-        hl_emitter e = {k, before ? before->parent : &k->body, before, run->products.items[0]->loc};
+        hl_emitter e = {k, before ? before->parent : &k->body, before, run->loc};
         wait_for(&e, run, run->done, own_part(b, &e, run), !run->sums_read);
         mark_arrays(b, &e, run, HL_RECLAIM);
     }
@@ -206,12 +207,14 @@ static void place_setup(const builder *b, hl_op *role) {
 void hl_add_issuer(hl_unit *unit) {
     haul_kernel *k = unit->k;
     if (!unit->cells.has_issuer) return;
+    builder b = {unit, hl_find_pure_operands(unit), .reached = blocks_reached(unit)};
+    hl_runs runs = hl_find_runs(unit, b.pure);
     uint32_t ids = k->op_count;
     bool *wanted = HL_NEW(&unit->scratch, bool, ids);
     const char *reason;
     hl_slice_for_issuer(unit, wanted, &reason);
-    builder b = {unit, hl_find_pure_operands(unit), HL_NEW(&unit->scratch, hl_run *, ids), .reached = blocks_reached(unit)};
-    hl_runs runs = hl_find_runs(unit, b.pure);
+    for (uint32_t i = 0; i < runs.count; i++) wanted[runs.items[i]->first->id] = true;
+    b.of_statement = HL_NEW(&unit->scratch, hl_run *, ids);
     (b.setup = hl_op_create(k, HL_IF, HAUL_VOID, 1, NULL))->loc = k->loc;
     b.ended = add_mbarriers(&b, "products_ended", k->loc, 1, 1, unit->cells.is_paired ? 1 : b.reached);
     for (uint32_t i = 0; i < runs.count; i++) prepare(&b, runs.items[i]);

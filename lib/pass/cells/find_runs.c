@@ -106,10 +106,20 @@ static uint32_t parts_of(const finder *f, const hl_run *run) {
     return f->is_contested ? 1 : parts;
 }
 
-/* If the run starts its sums afresh from rings, and only the statements after it use them: the last of those. */
-static hl_op *find_sums_read(const finder *f, const hl_run *run) {
+/* The arrays of a run that the consumers fill, or use too. */
+static hl_op_list lent_arrays(const finder *f, const hl_run *run) {
+    hl_op_list lent = {0};
     for (uint32_t i = 0; i < run->arrays.count; i++)
-        if (!f->pure[run->arrays.items[i]->id]) return NULL;
+        if (!f->pure[run->arrays.items[i]->id]) HL_PUSH(&f->unit->scratch, lent, run->arrays.items[i]);
+    return lent;
+}
+
+/* If the run starts its sums afresh, from rings or from arrays that its loop leaves alone, and only the statements after it use
+ * them: the last of those. */
+static hl_op *find_sums_read(const finder *f, const hl_run *run) {
+    const hl_op *loop = hl_loop_around(run->first->parent);
+    hl_run lent = {.arrays = lent_arrays(f, run)};
+    if (lent.arrays.count && (!loop || needs(f, loop, &lent))) return NULL;
     hl_op *last = NULL;
     for (uint32_t i = 0; i < run->products.count; i++) {
         const hl_op *product = run->products.items[i], *sums = product->args[0];
@@ -172,9 +182,22 @@ static hl_op *first_to_put(const hl_run *run) {
     return run->first;
 }
 
+/* A run with no products tells the issuer, before the loop, that those arrays are ready. */
+static void lend_before_loop(finder *f, hl_run *run) {
+    hl_run *opening = HL_NEW(&f->unit->scratch, hl_run, 1);
+    *opening = (hl_run){.loc = run->loc, .arrays = lent_arrays(f, run), .parts = 1};
+    if (!opening->arrays.count) return;
+    hl_emitter e = hl_before(hl_loop_around(run->first->parent));
+    opening->first = opening->last = hl_emit(&e, HL_LEND, HAUL_VOID, 0, NULL);
+    if (!find_awaits(f, opening)) opening->reclaims = opening->first;
+    HL_PUSH(&f->unit->scratch, f->runs, opening);
+}
+
 static void complete(finder *f, hl_run *run) {
+    run->loc = run->products.items[0]->loc;
     run->parts = parts_of(f, run);
     run->sums_read = find_sums_read(f, run);
+    if (run->sums_read) lend_before_loop(f, run);
     if (run->sums_read) HL_PUSH(&f->unit->scratch, run->awaits, first_to_need(f, run->last->next, NULL, run));
     double_slots(f, run, run->sums_read != NULL);
     if (!run->sums_read && (!find_awaits(f, run) || run->doubled.count)) run->reclaims = first_to_put(run);
@@ -184,6 +207,6 @@ hl_runs hl_find_runs(hl_unit *unit, hl_op *const *pure_operands) {
     finder f = {unit, pure_operands, {0}, HL_CELL_COLUMNS - hl_declared_columns(unit->k), false};
     HL_WALK (op, &unit->k->body) f.is_contested |= hl_is_in_cells(op) && op->home->is_contested;
     find_in(&f, &unit->k->body);
-    for (uint32_t i = 0; i < f.runs.count; i++) complete(&f, f.runs.items[i]);
+    for (uint32_t i = 0, count = f.runs.count; i < count; i++) complete(&f, f.runs.items[i]);
     return f.runs;
 }

@@ -19,6 +19,7 @@ hl_op **hl_find_pure_operands(hl_unit *unit);
  * commits them to `done`. */
 typedef struct hl_run {
     hl_op *first, *last;
+    hl_loc loc;
     hl_op_list products;
     hl_op_list memories, arrays; /* that those use; the first are in tensor memory */
     uint32_t parts;              /* each has mbarriers of its own, and is issued in its turn; or 1 */

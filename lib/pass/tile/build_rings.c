@@ -166,15 +166,34 @@ static void issue_group(hl_rings *r, hl_emitter *e, const hl_group *group, const
     if (group->full) hl_emit(e, HL_ISSUE, HAUL_VOID, count, issued);
 }
 
-/* At the group's last load, where all its operands are known. */
-static void produce(hl_rings *r, const hl_group *group) {
-    hl_emitter top = hl_before(r->producer->regions->first), e = hl_before(group->produced.items[group->produced.count - 1]);
-    hl_op *slot = hl_var(&top, hl_i32(&e, 0));
-    hl_cursor now = advance_cursor(&e, (hl_cursor){slot, hl_var(&top, hl_i32(&e, 0))}, group->pipeline->stages);
-    hl_op *before = hl_binary_int(&e, HL_XOR, now.phase, 1);
-    HL_EMIT(&e, HL_MBAR_WAIT, HAUL_VOID, HL_VIEW(&e, HL_AT, 0, group->empty, now.slot), before)->marks = HL_MARK_PLACED;
+/* A producer's cursor, one slot on, with the phase of the slot's last use. For a power of two of slots, one count gives both. */
+static hl_cursor advance_producer(const hl_rings *r, hl_emitter *e, uint32_t slots) {
+    hl_emitter top = hl_before(r->producer->regions->first);
+    hl_op *first = hl_var(&top, hl_i32(e, hl_is_power_of_two(slots) ? slots : 0));
+    if (!hl_is_power_of_two(slots)) return advance_cursor(e, (hl_cursor){first, hl_var(&top, hl_i32(e, 1))}, slots);
+    hl_op *count = hl_binary_int(e, HL_ADD, hl_get(e, first), 1);
+    hl_set(e, first, count);
+    hl_op *phase = hl_binary_int(e, HL_AND, hl_binary_int(e, HL_SHR, count, hl_trailing_zeros(slots)), 1);
+    return (hl_cursor){hl_binary_int(e, HL_AND, count, slots - 1), phase};
+}
+
+/* Whether two groups take their turns on just the same trips. */
+static bool keep_step(const hl_group *a, const hl_group *b) {
+    if (a->turn->parent != b->turn->parent) return false;
+    for (const hl_op *op = a->turn; op != b->turn; op = hl_walk_next(op, b->turn->parent))
+        if (hl_effects(op) & HL_IS_ENDS_REGION) return false;
+    return true;
+}
+
+/* At the group's last load, where all its operands are known. `now` is the cursor of a group before it that keeps step, or else
+ * empty. Returns its own. */
+static hl_cursor produce(hl_rings *r, const hl_group *group, hl_cursor now) {
+    hl_emitter e = hl_before(group->produced.items[group->produced.count - 1]);
+    if (!now.slot) now = advance_producer(r, &e, group->pipeline->stages);
+    HL_EMIT(&e, HL_MBAR_WAIT, HAUL_VOID, HL_VIEW(&e, HL_AT, 0, group->empty, now.slot), now.phase)->marks = HL_MARK_PLACED;
     issue_group(r, &e, group, NULL, NULL, now.slot, hl_int(e.k, HAUL_BOOL, 1), false);
     for (uint32_t i = 0; i < group->produced.count; i++) hl_op_remove(group->produced.items[i]);
+    return now;
 }
 
 /* With multicast, lane i tells block i, whose producer writes into this block's slot too. */
@@ -377,8 +396,10 @@ static void build_drain(hl_rings *r, hl_group *group) {
 
 static void build_loop(hl_rings *r, hl_pipeline *p) {
     hl_group **groups = p->groups.items;
+    hl_cursor produced = {0};
     for (uint32_t g = 0; g < p->groups.count; g++) {
-        if (p->is_specialized) produce(r, groups[g]);
+        if (p->is_specialized)
+            produced = produce(r, groups[g], g && keep_step(groups[g - 1], groups[g]) ? produced : (hl_cursor){0});
         else build_prologue(r, groups[g]);
     }
     for (uint32_t g = 0; g < p->groups.count; g++) build_turn(r, groups[g]);

@@ -30,15 +30,17 @@ static walk open_walk(const hl_expander *x, hl_emitter *e, const hl_op *accumula
     hl_position own = hl_position_of(e, &warps);
     w.row = accumulator->tile->shape.at[0] < HL_CELL_LANES ? hl_binary_int(e, HL_MUL, own.at[0], 2)
                                                            : hl_binary_int(e, HL_AND, own.at[0], HL_CELL_LANES - 1);
-    int64_t down = hl_cell_warps_along(&warps, 0), columns = home->columns / hl_cell_warps_along(&warps, 1);
+    int64_t down = hl_cell_warps_along(&warps, 0), across = hl_cell_warps_along(&warps, 1);
+    int64_t period = across > 1 ? hl_layout_period(&warps, 1) / w.each : home->columns;
     hl_op *first = hl_first_column(e, home, down > 1 ? hl_binary_int(e, HL_DIV, own.at[0], HL_CELL_LANES) : hl_i32(e, 0));
     w.column = hl_binary(e, HL_ADD, first, hl_binary_int(e, HL_DIV, own.at[1], w.each));
     int64_t width = w.pattern == HAUL_CELLS_ROWS ? 1 : 2; /* the columns for each word */
     for (int64_t part = 0; part < home->parts; part += down)
-        for (int64_t column = 0, words = HAUL_MAX_LANES; column < columns; column += words * width) {
-            while (column + words * width > columns) words /= 2;
-            HL_PUSH(x->arena, w.runs, ((run){part, column, (uint32_t)words}));
-        }
+        for (int64_t start = 0; start < home->columns; start += period)
+            for (int64_t column = 0, words = HAUL_MAX_LANES; column < period / across; column += words * width) {
+                while (column + words * width > period / across) words /= 2;
+                HL_PUSH(x->arena, w.runs, ((run){part, start + column, (uint32_t)words}));
+            }
     return w;
 }
 

@@ -98,12 +98,18 @@ static hl_op *expand(void *context, hl_emitter *e, hl_op *op) {
 void hl_expand_tiles(hl_unit *unit) {
     uint32_t count = unit->k->op_count;
     hl_arena *arena = &unit->scratch;
-    hl_expander x = {
-        unit, arena, {0}, count, HL_NEW(arena, bool, count), HL_NEW(arena, hl_op **, count), HL_NEW(arena, hl_storage, count),
-        {0}};
+    hl_expander x = {unit,
+                     arena,
+                     {0},
+                     count,
+                     HL_NEW(arena, bool, count),
+                     HL_NEW(arena, hl_op **, count),
+                     HL_NEW(arena, hl_storage, count),
+                     .has_cells = false};
     bool has_values = false, has_element_loops = false;
     HL_WALK (op, &unit->k->body) {
         has_values |= op->tile || op->code == HL_COMBINE_BLOCKS;
+        x.has_cells |= hl_is_in_cells(op);
         has_element_loops |= op->code == HL_ELEMENT_COUNT;
         x.combines[op->id] = op->code == HL_EARLIER || op->code == HL_LATER;
         for (uint32_t i = 0; op->code != HL_FOLD && i < op->argc; i++) x.combines[op->id] |= x.combines[op->args[i]->id];

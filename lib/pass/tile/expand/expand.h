@@ -20,6 +20,7 @@ typedef struct hl_expander {
     hl_op ***registers;  /* of each tile; a fold has those of each result in turn */
     hl_storage *storage; /* of each accumulator, and of an inbox's mbarriers */
     hl_op_list inbox_mbarriers;
+    bool has_cells; /* some accumulator is in tensor memory */
 } hl_expander;
 
 /* What a thread adds to a register's index along each dimension, as i32s. */

@@ -197,10 +197,14 @@ static void fold_step(folder *f, step *s) {
     }
 }
 
-/* AMD has a minimum and a maximum of three, of which LLVM makes full use only in a chain. Returns the digits that it has done. */
+/* AMD and Blackwell have a minimum and a maximum of three, of which only a chain makes full use. A row that is all one thread's
+ * takes several chains, which do not wait for each other. Returns the digits that it has done. */
 static uint32_t chain_registers(folder *f) {
+    enum { LONGEST = 33 };
+    const hl_target *target = f->x->unit->target;
     bool is_extreme = f->op->attr[0] == HAUL_REDUCE_MIN || f->op->attr[0] == HAUL_REDUCE_MAX;
-    if (!f->commutes || !is_extreme || f->x->unit->target->info.vendor != HAUL_VENDOR_AMD) return 0;
+    bool is_amd = target->info.vendor == HAUL_VENDOR_AMD;
+    if (!f->commutes || !is_extreme || !(is_amd || hl_pairs_floats(target, f->totals[0].of[0]->type))) return 0;
     uint32_t done = 0;
     for (uint32_t i = 0, weight = 1; i < f->rest.count[HL_BY_REGISTER]; weight *= f->rest.digits[HL_BY_REGISTER][i++].size) {
         const hl_digit *digit = &f->rest.digits[HL_BY_REGISTER][i];
@@ -208,18 +212,27 @@ static uint32_t chain_registers(folder *f) {
         done |= 1U << i;
         for (uint32_t r = 0; r < f->registers; r++) f->head[r] -= r / weight % digit->size * weight;
     }
+    uint32_t *lengths = HL_NEW(f->x->arena, uint32_t, f->registers), *chains = HL_NEW(f->x->arena, uint32_t, f->registers);
+    bool *begins_chain = HL_NEW(f->x->arena, bool, f->registers);
+    for (uint32_t r = 0; r < f->registers; r++) {
+        uint32_t *chain = &chains[f->head[r]];
+        begins_chain[r] = lengths[f->head[r]]++ % (is_amd ? UINT32_MAX : LONGEST) == 0;
+        if (begins_chain[r]) *chain = r;
+        else f->totals[*chain] = combine(f, f->totals[*chain], f->totals[r]);
+    }
     for (uint32_t r = 0; r < f->registers; r++)
-        if (f->head[r] != r) f->totals[f->head[r]] = combine(f, f->totals[f->head[r]], f->totals[r]);
+        if (begins_chain[r] && f->head[r] != r) f->totals[f->head[r]] = combine(f, f->totals[f->head[r]], f->totals[r]);
     return done;
 }
 
 /* Where the chip adds floats in pairs, the neighbours in a pair are added last. NVIDIA's chips all keep one order, and so give
- * the same bits. Returns the digits that it has done. */
+ * the same bits, until tensor memory gives tiles other layouts. Returns the digits that it has done. */
 static uint32_t add_in_pairs(folder *f) {
     const hl_digit *digits = f->rest.digits[HL_BY_REGISTER];
     bool has_pairs = f->rest.count[HL_BY_REGISTER] && digits[0].size == 2 && is_folded(f, digits);
     if (!f->commutes || f->op->attr[0] != HAUL_REDUCE_ADD || !has_pairs ||
-        f->x->unit->target->info.vendor == HAUL_VENDOR_NVIDIA || !hl_pairs_floats(f->x->unit->target, f->totals[0].of[0]->type))
+        (f->x->unit->target->info.vendor == HAUL_VENDOR_NVIDIA && !f->x->has_cells) ||
+        !hl_pairs_floats(f->x->unit->target, f->totals[0].of[0]->type))
         return 0;
     uint32_t done = 0;
     for (uint32_t i = 1, weight = 2; i < f->rest.count[HL_BY_REGISTER]; weight *= digits[i++].size) {
