@@ -20,6 +20,7 @@ PARTS = {
         "tile",
         "values",
         "matrix",
+        "tensor_memory",
         "lowlevel",
     ],
     "Compiling and running": ["compile", "cache", "device", "launch", "check", "tune", "jit"],

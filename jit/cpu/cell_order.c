@@ -3,7 +3,8 @@
  * A warp numbers its tcgen05 ops. The fence before a barrier moves the thread's HL_CELL_OPS up to the last of them, or to just
  * before a load or store that has not been awaited. The fence after one keeps the thread's clock, and its later ops may count
  * only on that. Then a use follows
- *   - a load or store, if its own warp has awaited that, or if it knows of the fence in all of that warp's lanes;
+ *   - a load or store, if its own warp has awaited that, or if it knows of the fence in all of that warp's lanes. A warp's
+ *     stores also keep their own order;
  *   - a product or copy, if it knows of the commit. Another product or copy needs only the same thread, or that thread's fence.
  */
 #include "cpu/cells.h"
@@ -12,9 +13,9 @@ enum { BANDS = HL_CELL_ROWS / HL_BAND_ROWS };
 
 typedef struct stamp {
     const hl_point *point; /* NULL for none */
-    uint32_t thread, step;
-    uint32_t number; /* among its warp's ops */
-    uint32_t commit; /* that covers a product or copy */
+    uint32_t thread, step; /* the step is its witness's */
+    uint32_t number;       /* among its warp's ops */
+    uint32_t commit;       /* that covers a product or copy */
     hl_cell_use use;
 } stamp;
 
@@ -65,7 +66,8 @@ static bool follows(const visit *v, const hl_clock *clock) {
     const stamp *earlier = v->earlier;
     const uint32_t *first = v->t->cluster->run->first_slot;
     if (is_queued(earlier->use) && is_queued(v->now.use) && earlier->thread == v->now.thread) return true;
-    if (!is_queued(earlier->use) && warp_of(v) == v->t->warp) return is_awaited(v);
+    if (!is_queued(earlier->use) && warp_of(v) == v->t->warp)
+        return is_awaited(v) || (earlier->use == HL_CELLS_STORED && v->now.use == HL_CELLS_STORED);
     if (!clock) return false;
     const uint32_t *fenced = &clock->at[first[HL_CELL_OPS] + earlier->thread];
     if (is_queued(earlier->use))
@@ -80,12 +82,11 @@ static const char *noun_of(const stamp *s) {
     return !is_queued(s->use) ? (is_write(s->use) ? "store" : "load") : s->point->copies_cells ? "copy" : "product";
 }
 
+/* The last lane stands for a warp's load or store, since it is mostly the first that arrives for the others. */
+static uint32_t witness_of(uint32_t thread, hl_cell_use use) { return is_queued(use) ? thread : thread + HL_QUARTER_ROWS - 1; }
+
 static bool knows_issue(const visit *v, const hl_thread *t) {
-    const stamp *earlier = v->earlier;
-    if (!hl_knows(t, HL_STEPS, earlier->thread, earlier->step)) return false;
-    /* A lane that has fenced, beside one that has not, shows that nothing has gathered the warp. */
-    const uint32_t *fenced = &t->knows.clock->at[t->cluster->run->first_slot[HL_CELL_OPS] + earlier->thread];
-    return earlier->number > *fenced;
+    return hl_knows(t, HL_STEPS, witness_of(v->earlier->thread, v->earlier->use), v->earlier->step);
 }
 
 static void report(const visit *v, const hl_thread *t) {
@@ -115,7 +116,7 @@ static void report(const visit *v, const hl_thread *t) {
         fault.kind = HAUL_FINDING_MISSING_BARRIER;
         fault.mend =
             "put a barrier between the two, or an mbarrier; if one lane arrives for its warp, put haul_warp_barrier first";
-        how = "here, and", rest = " is another warp's, with nothing to order the two";
+        how = "with no barrier between that and", rest = "";
     }
     hl_report(c, &fault, "row %u, column %u of tensor memory is %s %s the %s that %s it%s", v->row, v->column, verbs[v->now.use],
               how, noun_of(earlier), is_write(earlier->use) ? "writes" : "reads", rest);
@@ -163,7 +164,8 @@ static void read_band(const visit *v, band *at) {
 
 void hl_track_cells(hl_thread *t, const hl_point *p, hl_cells *cells, hl_cell_area area, hl_cell_use use) {
     if (!cells->shadow) cells->shadow = hl_pool_take_zeroed(&t->cluster->pool, (size_t)BANDS * cells->count * sizeof(band));
-    visit v = {.t = t, .now = {p, t->index, t->knows.own[HL_STEPS], t->warp->cell_ops, t->warp->products.closed + 1, use}};
+    uint32_t step = t->cluster->threads[witness_of(t->index, use)].knows.own[HL_STEPS];
+    visit v = {.t = t, .now = {p, t->index, step, t->warp->cell_ops, t->warp->products.closed + 1, use}};
     bool found_unwritten = false;
     HL_EACH_LANE (index, area.bands) {
         v.row = index * HL_BAND_ROWS;

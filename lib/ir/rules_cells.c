@@ -78,9 +78,14 @@ static hl_tensor_kind check_types(const hl_op *op, const hl_view *sums, const hl
     if (op->argc > 4 && matrix(op, 5, "the right scales", HL_IN_TENSOR_MEMORY)->element != scales)
         HL_WRONG(op, "the two operands' scales must have one type");
     hl_tensor_kind kind = hl_tensor_kind_of(left->element, right->element, scales);
+    bool has_pairs = left->element == HAUL_F4E2M1X2 || right->element == HAUL_F4E2M1X2;
     if (kind == HL_NO_KIND)
-        HL_WRONG(op, "there is no product of %s by %s with %s scales", haul_type_name(left->element),
-                 haul_type_name(right->element), scales == HAUL_VOID ? "no" : haul_type_name(scales));
+        HL_WRONG(op, "there is no product of %s by %s with %s scales%s", haul_type_name(left->element),
+                 haul_type_name(right->element), scales == HAUL_VOID ? "no" : haul_type_name(scales),
+                 has_pairs
+                     ? "; 4-bit pairs multiply only each other, with scales of f8e8m0 or f8e4m3. The chip's other products of "
+                       "4 and 6 bits take padded numbers, for which haul has no type"
+                     : "");
     haul_type wanted = kind == HL_KIND_I8 ? HAUL_I32 : HAUL_F32;
     if (sums->element != wanted)
         HL_WRONG(op, "the sums, %s, hold %s; this product sums into %s", hl_describe(op->args[0]), haul_type_name(sums->element),

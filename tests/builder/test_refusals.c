@@ -205,7 +205,10 @@ START_TEST(limits) {
 }
 END_TEST
 
-START_TEST(what_text_can_provoke) { ck_assert_int_gt(assert_refusals("tests/builder/refusals.txt"), 150); }
+START_TEST(what_text_can_provoke) {
+    ck_assert_int_gt(assert_refusals("tests/builder/refusals.txt"), 150);
+    ck_assert_int_gt(assert_refusals("tests/builder/cell_refusals.txt"), 50);
+}
 END_TEST
 
 static void verify(void *kernel) { hl_verify(kernel, &((haul_kernel *)kernel)->arena); }

@@ -16,7 +16,7 @@ typedef struct trial {
     ref_data data;
     haul_device *device;
     haul_program *program;
-    int mutants, harmful, reported, unlawful, turns;
+    int mutants, harmful, reported, unlawful, spare, turns;
 } trial;
 
 static haul_status run_once(trial *t, haul_launch *launch, uint32_t flags, uint64_t seed, haul_diag **out_diag) {
@@ -101,10 +101,97 @@ static void judge(trial *t, const char *change, const char *name, hl_loc loc) {
 
 static bool is_turn(const hl_op *op) { return op->code == HL_AWAIT_TURN || op->code == HL_PASS_TURN; }
 
+/* The CPU device loads and stores cells at once, so no schedule punishes the loss of one of these. */
+static const struct {
+    hl_opcode code;
+    const char *words;
+} cell_rules[] = {{HL_TCGEN_AWAIT_LOADS, "tcgen05.wait::ld"},
+                  {HL_TCGEN_AWAIT_STORES, "tcgen05.wait::st"},
+                  {HL_TCGEN_RELEASE, "tcgen05.fence::before_thread_sync"},
+                  {HL_TCGEN_ACQUIRE, "tcgen05.fence::after_thread_sync"},
+                  {HL_TCGEN_FREE, "has not freed"}};
+
+static bool keeps_cell_rule(const hl_op *op) {
+    for (int i = 0; i < COUNT_OF(cell_rules); i++)
+        if (op->code == cell_rules[i].code) return true;
+    return false;
+}
+
+/* The loss of each such op must be reported as that, unless another does its work. A spare one stays out, so that the other is
+ * then needed, and where cells are loaded they cannot all be spare. */
+static void try_without_cell_rule(trial *t, hl_opcode code, const char *words) {
+    haul_kernel *k = t->program->unit.k;
+    hl_op_list all = {0};
+    bool loads = false;
+    HL_WALK (op, &k->body) {
+        if (op->code == code) HL_PUSH(&k->arena, all, op);
+        loads |= op->code == HL_TCGEN_LOAD;
+    }
+    struct spot {
+        hl_op *op, *next;
+        hl_region *region;
+    } *spare = HL_NEW(&k->arena, struct spot, all.count + 1), *end = spare;
+    for (uint32_t i = 0; i < all.count; i++) {
+        *end = (struct spot){all.items[i], all.items[i]->next, all.items[i]->parent};
+        hl_op_remove(end->op);
+        haul_diag *verdict = verdict_on(t, t->program);
+        if (!verdict) {
+            end++;
+            continue;
+        }
+        require_in(t, verdict, "deleting", end->op, words);
+        hl_op_insert(end->region, end->next, end->op);
+    }
+    ck_assert_msg(!all.count || !loads || end < spare + all.count, "nothing is reported with no '%s' at all",
+                  hl_op_table[code].name);
+    t->spare += (int)(end - spare);
+    while (end-- > spare) hl_op_insert(end->region, end->next, end->op);
+}
+
+/* A copy of an op, with those of its operands that lie in `region`. */
+static hl_op *emit_again(hl_emitter *e, hl_op *op, const hl_region *region) {
+    hl_op **args = HL_NEW(&e->k->arena, hl_op *, op->argc + 1);
+    for (uint32_t i = 0; i < op->argc; i++)
+        args[i] = op->args[i]->parent == region && hl_is_pure(op->args[i]) ? emit_again(e, op->args[i], region) : op->args[i];
+    return hl_emit_like(e, op, args);
+}
+
+/* The last product or copy before a commit comes after it instead. */
+static void try_committing_early(trial *t, hl_op *commit) {
+    if (commit->code != HL_TCGEN_COMMIT) return;
+    hl_op *work = NULL;
+    for (hl_op *at = commit; at && !work; at = at->prev ? at->prev : at->parent->owner) {
+        if (hl_is_loop(at)) return;
+        work = at->code == HL_TCGEN_MMA || at->code == HL_TCGEN_COPY ? at : NULL;
+        if (at->code == HL_IF && at->regions->last && !hl_region_within(commit->parent, at->regions)) work = at->regions->last;
+        if (work && work->code != HL_TCGEN_MMA && work->code != HL_TCGEN_COPY) return;
+    }
+    if (!work) return;
+    hl_region *region = work->parent;
+    hl_op *next = work->next;
+    hl_emitter e = hl_after(commit);
+    hl_op *late = emit_again(&e, work, region);
+    hl_op_remove(work);
+    judge(t, "committing before", hl_op_name(work), work->loc);
+    hl_op_remove(late);
+    hl_op_insert(region, next, work);
+}
+
+/* A warp takes the rows of the next one. */
+static void try_leaving_the_quarter(trial *t, hl_op *op) {
+    if (op->code != HL_TCGEN_LOAD && op->code != HL_TCGEN_STORE) return;
+    hl_op *address = op->args[0];
+    hl_emitter e = hl_before(op);
+    op->args[0] = hl_binary_int(&e, HL_XOR, address, 32 << 16);
+    haul_diag *verdict = verdict_on(t, t->program);
+    if (verdict) require_in(t, verdict, "changing the rows of", op, "reaches only rows"); /* or no thread gets there */
+    op->args[0] = address;
+}
+
 /* The op table says which ops wait, meet or fence, so new ones are mutated too. A turn of ping-pong orders no memory. */
 static void try_deleting(trial *t, hl_op *op) {
     bool syncs = (hl_effects(op) & HL_IS_SYNCS) == HL_IS_SYNCS || is_turn(op);
-    if (!syncs || op->type != HAUL_VOID || hl_region_count(op)) return;
+    if (!syncs || keeps_cell_rule(op) || op->type != HAUL_VOID || hl_region_count(op)) return;
     hl_region *region = op->parent;
     hl_op *next = op->next;
     hl_op_remove(op);
@@ -287,12 +374,15 @@ static int mutate(const ref_problem *problem, haul_program *program) {
         try_without_product_fence(&t, op);
         try_touching(&t, op);
         try_breaking_lifetime(&t, op);
+        try_committing_early(&t, op);
+        try_leaving_the_quarter(&t, op);
     }
+    for (int i = 0; i < COUNT_OF(cell_rules); i++) try_without_cell_rule(&t, cell_rules[i].code, cell_rules[i].words);
     for (uint32_t i = 0; i < k->shared.count; i++) try_shrinking(&t, k->shared.items[i]);
     judge(&t, NULL, NULL, HL_NOWHERE);
     if (strcmp(info->target->name, "sm_90") == 0) mutate_indices(&t, original->kernel); /* no chip differs in these */
-    printf("%-18s %-7s %3d mutants, %3d harmful, %3d reported; %3d that break a rule\n", info->name, info->target->name,
-           t.mutants, t.harmful, t.reported, t.unlawful);
+    printf("%-18s %-7s %3d mutants, %3d harmful, %3d reported; %3d that break a rule; %d spare waits and fences\n", info->name,
+           info->target->name, t.mutants, t.harmful, t.reported, t.unlawful, t.spare);
     ck_assert_msg(t.harmful > 0, "no mutant of %s does harm on %s, so the test shows nothing", info->name, id);
 
     haul_program_destroy(original);
@@ -340,7 +430,9 @@ static const struct {
              {"rings/products.haul", "sm_90", NULL},        {"rings/handover.haul", "sm_90", NULL},
              {"rings/handover.haul", "gfx942", "amd=true"}, {"rings/peers.haul", "sm_90", NULL},
              {"rings/cluster_reduce.haul", "sm_90", NULL},  {"rings/maps.haul", "sm_90", NULL},
-             {"rings/lds_tensor.haul", "gfx1250", NULL},    {"rings/blocks.haul", "sm_100", NULL}};
+             {"rings/lds_tensor.haul", "gfx1250", NULL},    {"rings/blocks.haul", "sm_100", NULL},
+             {"rings/cells.haul", "sm_100", NULL},          {"rings/cells.haul", "sm_100", "pair=true"},
+             {"rings/cell_tokens.haul", "sm_100", NULL}};
 
 START_TEST(reports_every_harmful_mutant_of_a_ring) {
     static char text[FIXTURE_TEXT_SIZE];
@@ -354,6 +446,54 @@ START_TEST(reports_every_harmful_mutant_of_a_ring) {
 }
 END_TEST
 
+/* haul allocates and frees tensor memory itself, so only a kernel that has lost its barriers can show these. */
+static const struct {
+    const char *body, *words[2];
+} lifetimes[] = {
+    {"block 64; grid(1); store_cells(sums[32 * warp_id(), 0], 1.0)", {"is freed with no barrier between that and the store"}},
+    {"block 32; cluster 2; grid(2); tensor_mma(sums, tile, slice(tile, 0, 16, 0), false, flags=paired)",
+     {"its pair, which may not have begun", "its pair, which has ended"}},
+    {"block 32; cluster 2; grid(2); for i in 0..600 { y[thread_id(0) + 32 * block_id(0)] = 0.0 }; tensor_mma(sums, tile, "
+     "slice(tile, 0, 16, 0), false, flags=paired)",
+     {"its pair, which may not have allocated", "is freed before the product that writes it"}}};
+
+START_TEST(names_tensor_memory_that_is_used_outside_its_life) {
+    char text[512];
+    snprintf(text, sizeof text,
+             "haul 1; kernel k(y: write f32[?]) { shared tile: f16[128, 16] swizzle(32); let sums = tensor_memory(f32, 32); %s }",
+             lifetimes[_i].body);
+    haul_kernel *kernel = parse_case(text, NULL);
+    haul_program *program = take_back(compile_for(kernel, "sm_100", NULL));
+    ASSERT_OK(hl_program_exchange_for_guarded(&program, &diag));
+    hl_op_list barriers = {0};
+    haul_kernel *k = program->unit.k;
+    HL_WALK (op, &k->body)
+        if (op->code == HL_BARRIER || op->code == HL_CLUSTER_ARRIVE || op->code == HL_CLUSTER_WAIT)
+            HL_PUSH(&k->arena, barriers, op);
+    /* The one that publishes the address stays, within each block. */
+    bool in_pair = program->unit.cells.is_paired;
+    for (uint32_t i = !in_pair; i < barriers.count; i++) {
+        if (in_pair && i == 2) barriers.items[i]->code = HL_BARRIER;
+        else hl_op_remove(barriers.items[i]);
+    }
+    test_run run = run_load(open_device("cpu:sm_100"), program);
+    float y[64];
+    run_set_1d(&run, "y", HAUL_F32, y, COUNT_OF(y));
+    bool is_seen[COUNT_OF(lifetimes->words)] = {0};
+    for (uint64_t seed = 0; seed < 2 * SEEDS; seed++) {
+        haul_launch_set_checks(run.launch, &(haul_check_options){.size = sizeof(haul_check_options), .seed = seed});
+        haul_diag *verdict = NULL;
+        ck_assert_int_eq(run_try_launch(&run, &verdict), HAUL_ERROR_FINDINGS);
+        for (int i = 0; i < COUNT_OF(is_seen); i++)
+            is_seen[i] |= !lifetimes[_i].words[i] || strstr(haul_diag_text(verdict), lifetimes[_i].words[i]);
+        haul_diag_destroy(verdict);
+    }
+    for (int i = 0; i < COUNT_OF(is_seen); i++) ck_assert_msg(is_seen[i], "no finding says '%s'", lifetimes[_i].words[i]);
+    run_destroy(&run);
+    haul_kernel_destroy(kernel);
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     for (int i = 0; i < (int)ref_kernel_count() * COUNT_OF(targets); i++) {
         const haul_target *target;
@@ -363,4 +503,5 @@ void add_tests(TCase *tests) {
     }
     tcase_add_test(tests, reports_every_harmful_mutant_of_a_row_in_a_cluster);
     tcase_add_loop_test(tests, reports_every_harmful_mutant_of_a_ring, 0, COUNT_OF(rings));
+    tcase_add_loop_test(tests, names_tensor_memory_that_is_used_outside_its_life, 0, COUNT_OF(lifetimes));
 }

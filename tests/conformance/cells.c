@@ -64,6 +64,47 @@ void cell_patterns(trial *t, haul_builder *b) {
     }
 }
 
+/* Accesses that continue each other become wider instructions. The second store to the same cells wins. */
+void runs_of_cells(trial *t, haul_builder *b) {
+    enum { PARTS = 7, LANES = 16 };
+    static const haul_type types[] = {HAUL_F32, HAUL_BF16, HAUL_F8E4M3};
+    haul_cell_pattern pattern = (haul_cell_pattern)t->variant;
+    haul_type type = types[t->variant];
+    int width = pattern == HAUL_CELLS_ROWS ? LANES : 2 * LANES;
+    begin(t, 2 * WARP, 1);
+    haul_value *cells = haul_tensor_memory(b, "cells", type, PARTS * (uint32_t)width), *values[PARTS];
+    array *in[PARTS];
+    for (int n = 0; n < PARTS; n++) {
+        in[n] = input(t, type, (int64_t)t->items * LANES);
+        values[n] = load_item(t, in[n], LANES);
+    }
+    for (int n = 0; n <= PARTS; n++)
+        haul_store_cells(b, own_place(b, cells, 0, n % PARTS * width), values[n < PARTS ? n : 1], pattern);
+    for (int n = 0; n < PARTS; n++) values[n] = haul_load_cells(b, own_place(b, cells, 0, n * width), LANES, pattern);
+    for (int n = 0; n < PARTS; n++) EXPECT(values[n], element(in[n ? n : 1], i));
+}
+
+/* Each of two blocks that are no pair tells both of its copy. */
+void multicast_commits(trial *t, haul_builder *b) {
+    begin(t, ROWS, 2);
+    haul_set_cluster(b, 2, 1, 1);
+    array *in = input(t, HAUL_U32, (int64_t)t->items * 4);
+    haul_value *from = staged(t, b, in, ROWS, 4), *to = haul_tensor_memory(b, "cells", HAUL_U32, 4);
+    haul_value *done = AT(haul_mbarriers(b, "done", 1), INT(0));
+    HAUL_IF (b, EQ(t->thread, INT(0))) {
+        haul_mbarrier_init(b, done, INT(2));
+        haul_fence_mbarrier_init(b);
+    }
+    haul_fence_proxy(b);
+    haul_cluster_barrier(b);
+    HAUL_IF (b, EQ(haul_warp_id(b), INT(0))) {
+        haul_copy_to_cells(b, to, from);
+        haul_mbarrier_arrive_after_products(b, done, scalar(t, HAUL_I64, 3));
+    }
+    haul_mbarrier_wait(b, done, INT(0));
+    EXPECT(haul_load_cells(b, own_place(b, to, 0, 0), 4, HAUL_CELLS_ROWS), element(in, i));
+}
+
 /* Each shape of copy. A warp keeps three in flight, and waits for them in turn. */
 void copies_to_cells(trial *t, haul_builder *b) {
     static const int shapes[][2] = {{ROWS, 64}, {ROWS, 4}, {WARP, 8}};

@@ -12,6 +12,7 @@ from haul._emitter import Emitter, locate
 from haul._frameworks import untraced
 from haul._hinting import Hinting
 from haul._linking import Linking
+from haul._multiplying import Multiplying
 from haul._native import encode, fetch, lib
 from haul._syncing import Syncing
 from haul._tiling import Tiling
@@ -20,7 +21,7 @@ from haul.compiling import Kernel
 Settings = ParamSpec("Settings")
 
 
-class Builder(Copying, Syncing, Clustering, Tiling, Hinting, Linking):
+class Builder(Copying, Syncing, Clustering, Multiplying, Tiling, Hinting, Linking):
     """Builds one kernel. Each method adds to it, as the C function of the same name does."""
 
     def __init__(self, name: str) -> None:

@@ -9,7 +9,9 @@ from haul._frameworks import untraced
 from haul._native import Pointer, constant, each, encode, fetch, lib, read
 
 Engine: TypeAlias = Literal["registers", "cp_async", "bulk", "tensor", "lds_dma", "lds_async", "lds_tensor"]
-MatrixUnit: TypeAlias = Literal["f16", "bf16", "warpgroup", "f8", "f8_fnuz", "i8", "tf32", "f32", "f64", "scales"]
+MatrixUnit: TypeAlias = Literal[
+    "f16", "bf16", "warpgroup", "f8", "f8_fnuz", "i8", "tf32", "f32", "f64", "scales", "tensor_memory"
+]
 
 
 @dataclass(frozen=True)

@@ -47,13 +47,15 @@ static operand open_operand(const lowering *l, hl_emitter *e, const hl_op *op, h
     hl_op *tile = hl_operand_tile(view, first);
     hl_array *array = view->view->root->array;
     int64_t size = haul_type_size(view->view->element), unit = op->code == HL_COPY_TO_CELLS ? HL_ENGINE_UNIT : HL_DEPTH_BYTES;
+    if (array->padding) HL_WRONG(op, "%s must be declared with no padding", hl_describe(view));
     if (!tile || tile->view->shape[0] % HL_SWIZZLE_ROWS)
         HL_WRONG(op,
-                 "%s must be a shared array or one of its slots, with a multiple of 8 rows, or a slice of one at constant starts",
+                 "%s must be a shared array or one of its slots, with a multiple of 8 rows, or a slice of one at constant "
+                 "starts, and not reinterpreted",
                  hl_describe(view));
     bool is_narrow = tile->view->shape[1] * size == HL_ENGINE_UNIT && unit == HL_ENGINE_UNIT && !array->swizzle;
-    if (array->padding || (!is_narrow && (!array->swizzle || tile->view->shape[1] * size % array->swizzle)))
-        HL_WRONG(op, "%s must be declared with no padding, and with a swizzle that divides its rows", hl_describe(view));
+    if (!is_narrow && (!array->swizzle || tile->view->shape[1] * size % array->swizzle))
+        HL_WRONG(op, "%s must be declared with a swizzle that divides its rows", hl_describe(view));
     array->has_layout = true;
     operand o = {NULL, hl_describe_tile(e, tile, view->view->run_dim == depth_dim, hl_i32(e, 0)), first[!depth_dim],
                  first[depth_dim]};
