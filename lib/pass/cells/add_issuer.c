@@ -38,6 +38,12 @@ static hl_op *add_mbarriers(const builder *b, const char *name, hl_loc loc, uint
     return array;
 }
 
+/* The roles come first in the kernel. */
+static void declare_first(hl_op *memory) {
+    hl_op_remove(memory);
+    hl_op_insert(&memory->kernel->body, memory->kernel->body.first, memory);
+}
+
 static void prepare(const builder *b, hl_run *run) {
     haul_kernel *k = b->unit->k;
     hl_loc loc = run->loc;
@@ -46,6 +52,7 @@ static void prepare(const builder *b, hl_run *run) {
                             arrivals);
     run->done =
         add_mbarriers(b, hl_arena_format(&k->arena, "products_of_line_%u_done", loc.line), loc, run->parts, slots_of(run), 1);
+    for (uint32_t i = 0; i < run->memories.count; i++) declare_first(run->memories.items[i]);
     run->count = hl_kernel_variable(k, hl_int(k, HAUL_U32, 0));
     for (uint32_t i = 0; i < run->doubled.count; i++) {
         hl_home *home = run->doubled.items[i]->home;

@@ -28,7 +28,7 @@ void hl_set_columns(hl_op *memory, int64_t columns) {
 }
 
 hl_op *hl_first_column(hl_emitter *e, const hl_home *home, hl_op *part) {
-    hl_op *slot = home->turn ? hl_binary_int(e, HL_AND, hl_get(e, home->turn), 1) : hl_i32(e, 0);
+    hl_op *slot = home->turn ? hl_convert(e, HAUL_I32, hl_binary_int(e, HL_AND, hl_get(e, home->turn), 1)) : hl_i32(e, 0);
     return hl_binary_int(e, HL_MUL, hl_binary(e, HL_ADD, hl_binary_int(e, HL_MUL, slot, home->parts), part), home->stride);
 }
 

@@ -10,12 +10,13 @@ import zlib
 import ml_dtypes
 import numpy as np
 import pytest
+from issued_programs import IssuedProducts
 from product_programs import AttentionLoop, LargeResult
 from tile_programs import FLOATS_OF_8, LIMITS, SMALL, Program, size_of
 
 import haul
 
-KINDS = {Program: (6, 16), AttentionLoop: (4, 12), LargeResult: (1, 2)}  # the seeds on each model, and on a GPU
+KINDS = {Program: (6, 16), AttentionLoop: (4, 12), LargeResult: (1, 2), IssuedProducts: (24, 24)}  # seeds on a model, on a GPU
 OPS = {"add": np.add, "min": np.minimum, "max": np.maximum, "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
 STORED_AS = {name: np.dtype(f"{name[0]}{size_of(name)}") for name in LIMITS if name not in ("bf16", *FLOATS_OF_8)}
 STORED_AS |= {"bf16": ml_dtypes.bfloat16, "f8e4m3": ml_dtypes.float8_e4m3fn, "f8e5m2": ml_dtypes.float8_e5m2}
@@ -94,7 +95,9 @@ def random_tiles(b, program):
     for name, (shape, type, access, is_aligned) in program.arrays.items():
         names[name] = b.view(name, getattr(haul, type), len(shape), access, rows_aligned=16 if is_aligned else None)
     b.block(program.warps * program.target.warp_size)
-    b.grid(1)
+    b.grid(program.blocks)
+    if program.blocks > 1:
+        b.cluster(program.blocks)
     exec(program.text(0), {name: getattr(haul, name) for name in haul.__all__} | names)
 
 
@@ -123,12 +126,14 @@ def check(device, program):
 
 
 def cases():
-    devices = [info.id for info in haul.list_devices() if info.backend != "cpu"]
+    devices = {info.id: info.target for info in haul.list_devices() if info.backend != "cpu"}
     if os.environ.get("HAUL_TEST_DEVICES") != "gpu":
         chips = [target for target in haul.list_targets() if target.name != "sm_110"]  # sm_100 stands for it
-        devices += {target.family: f"cpu:{target.name}" for target in reversed(chips)}.values()
+        devices |= {f"cpu:{name}": name for name in {target.family: target.name for target in reversed(chips)}.values()}
     first, _, last = os.environ.get("HAUL_TEST_SEEDS", "").partition("-")
     for name, (kind, counts) in itertools.product(devices, KINDS.items()):
+        if kind is IssuedProducts and "tensor_memory" not in haul.find_target(devices[name]).matrix_units:
+            continue
         own, count = zlib.crc32(name.encode()) % 1000 * 100, counts[not name.startswith("cpu")]
         for seed in range(int(first), int(last or first) + 1) if first else range(own, own + count):
             yield pytest.param(name, kind, seed, id=f"{name}-{kind.__name__}-{seed}")
@@ -146,6 +151,15 @@ def test_the_loops_reach_the_passes_that_they_are_for():
     missing = {"runs in the next trip", "this loop is split", "warpgroups take turns", "and a producer warp", "not wgmma"}
     for seed in range(48):
         program = haul.build(random_tiles, AttentionLoop(seed, haul.find_target("sm_90"))).compile("sm_90")
+        if not (missing := {words for words in missing if words not in program.text("report")}):
+            break
+    assert not missing
+
+
+def test_the_issued_products_reach_every_way_of_handing_over():
+    missing = {"the sums have two slots", "threads make have two slots", "at a time in turn", "are paired", "are not paired"}
+    for seed in range(96):
+        program = haul.build(random_tiles, IssuedProducts(seed, haul.find_target("sm_100"))).compile("sm_100")
         if not (missing := {words for words in missing if words not in program.text("report")}):
             break
     assert not missing

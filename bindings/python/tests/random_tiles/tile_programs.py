@@ -42,6 +42,8 @@ class Tile:
 class Program:
     """Any ops, in any order."""
 
+    blocks = 1  # of one cluster
+
     def __init__(self, seed, target):
         self.seed, self.target, self.random = seed, target, random.Random(seed)
         self.pick, self.between = self.random.choice, self.random.randint
