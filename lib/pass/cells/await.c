@@ -6,6 +6,7 @@
  * tcgen05 has no wait by count. So a warp's commits arrive on its own two mbarriers in turn, and a variable counts them. Each
  * commit first waits for the one before the last, which keeps a parity enough to name either of the latest two. A warp that has
  * committed nothing passes every wait at once. */
+#include "haul/tensor_memory.h"
 #include "pass/cells/cells.h"
 
 typedef struct awaiter {
@@ -45,8 +46,21 @@ static hl_op *count_commits(void *context, hl_emitter *e, hl_op *op) {
     return NULL;
 }
 
-static bool ends_run(const hl_op *op, const hl_op *first, const bool *is_pending) {
-    if (op->code == first->code) return false;
+static const hl_op *base_of(const hl_op *address, int64_t *out_offset) {
+    for (*out_offset = 0; address->code == HL_ADD && hl_is_const(address->args[1]); address = address->args[0])
+        *out_offset += address->args[1]->attr[0];
+    return address;
+}
+
+/* Two stores that are in flight together must not meet. */
+static bool lies_beyond(const hl_op *store, const hl_op *before) {
+    int64_t own, other, columns = haul_type_size(before->args[1]->type) / HL_CELL_BYTES << (before->attr[0] != HAUL_CELLS_ROWS);
+    return store->attr[0] == before->attr[0] && base_of(store->args[0], &own) == base_of(before->args[0], &other) &&
+           own >= other + columns;
+}
+
+static bool ends_run(const hl_op *op, const hl_op *last, const bool *is_pending) {
+    if (op->code == last->code) return op != last && op->code == HL_TCGEN_STORE && !lies_beyond(op, last);
     for (uint32_t i = 0; i < op->argc; i++)
         if (is_pending[op->args[i]->id]) return true;
     return !hl_is_pure(op) && op->code != HL_GET && op->code != HL_SET && op->code != HL_GUARD;
@@ -57,7 +71,10 @@ static hl_op *enclose_run(hl_op *first, bool *is_pending) {
     hl_emitter before = hl_before(first);
     hl_emit(&before, HL_TCGEN_ACQUIRE, HAUL_VOID, 0, NULL);
     hl_op *end = first;
-    for (; end && !ends_run(end, first, is_pending); end = end->next) is_pending[end->id] = end->code == HL_TCGEN_LOAD;
+    for (const hl_op *last = first; end && !ends_run(end, last, is_pending); end = end->next) {
+        is_pending[end->id] = end->code == HL_TCGEN_LOAD;
+        if (end->code == first->code) last = end;
+    }
     for (const hl_op *op = first; op != end; op = op->next) is_pending[op->id] = false;
     hl_emitter after = {first->kernel, first->parent, end, first->loc};
     hl_emit(&after, first->code == HL_TCGEN_LOAD ? HL_TCGEN_AWAIT_LOADS : HL_TCGEN_AWAIT_STORES, HAUL_VOID, 0, NULL);
