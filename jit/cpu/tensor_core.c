@@ -49,6 +49,7 @@ typedef struct unit {
 } unit;
 
 static unit unit_of(const hl_shared_operand *o, uint32_t bytes, uint32_t index) {
+    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): an element has a size */
     uint32_t each = UNIT / o->size, across = o->transposed ? bytes / o->size : bytes / UNIT;
     unit u = {index / across, index % across, 0};
     *(o->transposed ? &u.line : &u.k) *= each;

@@ -49,5 +49,5 @@ class Multiplying(Declaring):
         return self._value("tensor_mma", *operands, flags("TENSOR_", **{"64_rows": rows_64}, paired=paired))
 
     def mbarrier_arrive_after_products(self, mbarrier: Place, *, multicast: Index | None = None) -> None:
-        """Arrives once, when the warp's earlier products and copies to cells are complete. `multicast` has a bit for each block."""
+        """Arrives once, when the warp's products and copies to cells are complete. `multicast` is a mask of blocks."""
         self._emit("mbarrier_arrive_after_products", *self._emit.operands((mbarrier, multicast)))
