@@ -39,41 +39,78 @@ BENCHMARK(cycles) {
     haul_device_destroy(device);
 }
 
-enum { SHORT = 50, GROWTH = 10, ROUNDS = 7 };
+enum { GROWTH = 10, ROUNDS = 5, MAX_TEXT = 1024 };
+
+typedef struct shape {
+    const char *name;
+    int length; /* of the short kernel */
+    const char *body;
+} shape;
+
+static const shape shapes[] = {
+    {"ring", 50,
+     "shared s: f32[4, 128]; var tokens[4] = token_none()\n"
+     "static for i in 0..n { wait(tokens[i % 4]); y[i, t] = exp(s[i % 4, t]); tokens[i % 4] = copy_async(s[i % 4, t], x[i, t], "
+     "1) }"},
+    {"element_copies", 30, "static for i in 0..n { y[i, t] = x[i, t] }"},
+    {"tile_copies", 20, "shared s: f32[8, 64]; static for i in 0..n { load_tile(s, x[8 * i, 0]); store_tile(y[8 * i, 0], s) }"},
+    {"pipelined_loops", 10,
+     "static for i in 0..n { for at in 0..m step 8 { pipeline(2); store_tile(y[at, 64 * i], read_tile(x[at, 64 * i], 8, 64)) } "
+     "}"},
+    {"products", 20,
+     "var sums = full(0.0, 64, 32)\n"
+     "static for i in 0..n { sums = dot(read_tile(a[0, 16 * i], 64, 16), read_tile(a[16 * i, 0], 16, 32), sums) }\n"
+     "store_tile(y[0, 0], sums)"},
+    {"variables", 30, "static for i in 0..n { var v = x[i, t]; if i < m { v += x[i + 1, t] }; y[i, t] = v }"},
+    {"loop_variables", 20,
+     "var v[n] = 0.0; for j in 0..m { static for i in 0..n { v[i] += x[j, 128 * i + t] } }\n"
+     "static for i in 0..n { y[i, t] = v[i] }"},
+    {"tile_variables", 20,
+     "static for i in 0..n { var v = read_tile(x[8 * i, 0], 8, 64); if i < m { v += 1.0 }; store_tile(y[8 * i, 0], v) }"},
+    {"committed_copies", 100,
+     "shared s: f32[64, 128]; var all = token_none()\n"
+     "static for i in 0..n { all = token_join(all, copy_async(s[i % 64, t], x[i, t], 1)) }\n"
+     "wait(commit(all)); y[0, t] = s[0, t]"},
+};
 
 typedef struct job {
+    const shape *shape;
     const char *target;
-    int steps;
+    int length;
+    size_t code_bytes;
 } job;
 
-/* Each step is one turn of an unrolled ring. */
 static double time_compile(void *context) {
-    static const char text[] = "haul 1; const steps = 1\n"
-                               "kernel ring(x: read f32[?] strides(1) align(16), y: write f32[?] strides(1), scale: f32) {\n"
-                               "block 64; shared slots: f32[4, 64]; let me = thread_id(0); var tokens[4] = token_none()\n"
-                               "static for i in 0..steps { wait(tokens[i % 4]); y[64 * i + me] = exp(slots[i % 4, me] * scale)\n"
-                               "tokens[i % 4] = copy_async(slots[i % 4, me], x[64 * i + me], 1) } }";
-    const job *j = context;
-    bench_name steps = bench_name_of("steps=%d", j->steps);
+    job *j = context;
+    char text[MAX_TEXT];
+    int size = snprintf(text, sizeof text,
+                        "haul 1; const n = %d\n"
+                        "kernel k(x: read f32[?, ?*4] rows_aligned(16), y: write f32[?, ?*4] rows_aligned(16),\n"
+                        "a: read f16[?, ?*8] rows_aligned(16), m: i32) { block 128; grid(1); let t = thread_id(0)\n%s }",
+                        j->length, j->shape->body);
     haul_kernel *kernel = NULL;
     haul_program *program = NULL;
+    const char *code = NULL;
     double start = bench_thread_time();
-    BENCH_OK(haul_kernel_parse(text, sizeof text - 1, "ring.haul", (const char *[]){steps.text}, 1, &kernel, &diag));
+    BENCH_OK(haul_kernel_parse(text, (size_t)size, "shape.haul", NULL, 0, &kernel, &diag));
     BENCH_OK(haul_compile(kernel, j->target, NULL, &program, &diag));
+    BENCH_OK(haul_program_output(program, HAUL_OUTPUT_BINARY, &code, &j->code_bytes, &diag));
     haul_program_destroy(program);
     haul_kernel_destroy(kernel);
     return bench_thread_time() - start;
 }
 
 BENCHMARK(length) {
-    static const char *const targets[] = {"sm_80", "gfx942"};
-    for (int i = 0; i < COUNT_OF(targets); i++) {
-        int steps = bench_is_smoke() ? 1 : SHORT;
-        job jobs[] = {{targets[i], steps}, {targets[i], GROWTH * steps}};
-        bench_side sides[] = {{"short", time_compile, &jobs[0], 0}, {"long", time_compile, &jobs[1], 0}};
-        bench_interleave(sides, COUNT_OF(sides), ROUNDS);
-        bench_record(bench_name_of("compile.length.%s.linearity", targets[i]).text, GROWTH * sides[0].median / sides[1].median,
-                     "%d steps %.3g ms, %d steps %.3g ms: %.1f times", steps, 1e3 * sides[0].median, GROWTH * steps,
-                     1e3 * sides[1].median, sides[1].median / sides[0].median);
-    }
+    static const char *const targets[] = {"sm_90", "gfx942"};
+    for (const shape *s = shapes; s < shapes + COUNT_OF(shapes); s++)
+        for (int i = 0; i < COUNT_OF(targets); i++) {
+            int length = bench_is_smoke() ? 1 : s->length, longer = length * (bench_is_smoke() ? 2 : GROWTH);
+            job jobs[] = {{s, targets[i], length, 0}, {s, targets[i], longer, 0}};
+            bench_side sides[] = {{"short", time_compile, &jobs[0], 0}, {"long", time_compile, &jobs[1], 0}};
+            bench_interleave(sides, COUNT_OF(sides), ROUNDS);
+            double times = sides[1].median / sides[0].median;
+            bench_record(bench_name_of("compile.length.%s.%s.linearity", s->name, targets[i]).text, GROWTH / times,
+                         "%d in %.3g ms, %d in %.4g ms: %.1f times, for %.1f times the code", length, 1e3 * sides[0].median,
+                         longer, 1e3 * sides[1].median, times, (double)jobs[1].code_bytes / (double)jobs[0].code_bytes);
+        }
 }

@@ -10,10 +10,13 @@ typedef struct match {
 } match;
 
 #define LARGE "dtype=bf16 m=4096 n=4096 k=4096 "
+#define CAUSAL "dtype=bf16 d=128 causal=1 stages=2 m=128 threads=256 "
 
-static const match softmax = {"softmax", "sm_90", ""},
-                   hopper = {"gemm", "sm_90", LARGE "tile_m=128 tile_n=256 tile_k=64 stages=3 threads=256"},
-                   cdna = {"gemm", "gfx942", LARGE "tile_m=128 tile_n=128 tile_k=32 stages=3 threads=256"};
+static const match matches[] = {{"softmax", "sm_90", ""},
+                                {"gemm", "sm_90", LARGE "tile_m=128 tile_n=256 tile_k=64 stages=3 threads=256"},
+                                {"attention", "sm_90", CAUSAL "n=128"},
+                                {"gemm", "gfx942", LARGE "tile_m=128 tile_n=128 tile_k=32 stages=3 threads=256"},
+                                {"attention", "gfx942", CAUSAL "n=32"}};
 
 static ref_problem problem_of(const match *m) { return bench_problem(m->kernel, m->settings); }
 
@@ -56,19 +59,23 @@ static double time_triton(void *context) {
     return code.seconds + time_rest(r, code.assembly);
 }
 
+static void run_race(race r, bool has_triton) {
+    bench_name figure =
+        bench_name_of("compile.%s.%s.%s_vs_triton", r.match->kernel, r.match->target, r.to_cubin ? "binary" : "asm");
+    if (!has_triton || (r.to_cubin && !ptxas_find())) {
+        bench_unmeasured(figure.text, "%s", has_triton ? "ptxas was not found; set CUDA_HOME" : triton_absence);
+        return;
+    }
+    bench_side sides[] = {{"haul", time_haul, &r, 0}, {triton_name(), time_triton, &r, 0}};
+    bench_interleave(sides, COUNT_OF(sides), ROUNDS);
+    bench_compare(figure.text, &sides[0], &sides[1]);
+}
+
 BENCHMARK(triton) {
-    race races[] = {{&softmax, false}, {&softmax, true}, {&hopper, false}, {&hopper, true}, {&cdna, false}};
-    bool has_triton = triton_open("HAUL_BENCH_TIMES_PYTHON"), has_ptxas = ptxas_find();
+    bool has_triton = triton_open("HAUL_BENCH_TIMES_PYTHON");
     if (has_triton) triton_record_version("version.triton_for_times", 306);
-    for (race *r = races; r < races + COUNT_OF(races); r++) {
-        bench_name figure =
-            bench_name_of("compile.%s.%s.%s_vs_triton", r->match->kernel, r->match->target, r->to_cubin ? "binary" : "asm");
-        bench_side sides[] = {{"haul", time_haul, r, 0}, {triton_name(), time_triton, r, 0}};
-        if (!has_triton || (r->to_cubin && !has_ptxas)) {
-            bench_unmeasured(figure.text, "%s", has_triton ? "ptxas was not found; set CUDA_HOME" : triton_absence);
-            continue;
-        }
-        bench_interleave(sides, COUNT_OF(sides), ROUNDS);
-        bench_compare(figure.text, &sides[0], &sides[1]);
+    for (const match *m = matches; m < matches + COUNT_OF(matches); m++) {
+        run_race((race){m, false}, has_triton);
+        if (m->target[0] == 's') run_race((race){m, true}, has_triton);
     }
 }

@@ -138,7 +138,7 @@ haul_status hl_program_lower_for_cpu(const haul_program *program, hl_module *out
                           .module = {.module = out_module->module, .ptx = out_module->ptx}};
     HL_TRY(hl_machine_open(&machine, out_diag));
     haul_status status = hl_machine_run(&machine, out_module, "default<O3>", out_diag);
-    LLVMDisposeTargetMachine(machine.llvm);
+    hl_return_machine(&machine.lent);
     return status;
 }
 

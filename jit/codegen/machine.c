@@ -33,7 +33,8 @@ void hl_register_targets(void) {
 
 /* haul's own passes have folded, shared and pruned what they can, and variables are phis already. So LLVM's are for local arrays
  * and for calls. PTX goes on to ptxas, which schedules and allocates it anew, so a code generator's effort there buys nothing but
- * for memory on the stack. Below the default level AMD's back end waits for every DMA before each LDS access. */
+ * for memory on the stack. At its lowest level AMD's back end waits for every DMA before each LDS access. A long kernel
+ * takes the level between, and those of the default level's IR passes whose time is linear. */
 static void choose_passes(hl_machine *machine, const hl_unit *unit) {
     bool has_locals = false, inlines = false, passes_pointers = false, is_full = unit->options.opt_level == HAUL_OPT_FULL;
     HL_WALK (op, &unit->k->body) {
@@ -42,23 +43,21 @@ static void choose_passes(hl_machine *machine, const hl_unit *unit) {
         for (uint32_t i = 0; op->code == HL_CALL && i < op->argc; i++) passes_pointers |= op->args[i]->view != NULL;
     }
     bool is_plain = unit->target->info.vendor == HAUL_VENDOR_NVIDIA && !is_full && !has_locals && !passes_pointers;
-    machine->effort = is_plain ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault;
+    machine->effort = is_plain ? LLVMCodeGenLevelNone : unit->is_long ? LLVMCodeGenLevelLess : LLVMCodeGenLevelDefault;
     const char *rest = is_full                                                     ? ",default<O3>"
                        : unit->options.opt_level == HAUL_OPT_DEFAULT && has_locals ? ",function(sroa,early-cse)"
                                                                                    : "";
     char all[sizeof machine->pipeline] = {0};
-    (void)snprintf(all, sizeof all, "%s%s%s%s", inlines ? ",always-inline,globaldce" : "",
+    (void)snprintf(all, sizeof all, "%s%s%s%s%s", inlines ? ",always-inline,globaldce" : "",
                    passes_pointers ? ",function(infer-address-spaces)" : "",
-                   machine->module.bodies.length ? ",constmerge,mergefunc" : "", rest);
+                   machine->module.bodies.length ? ",constmerge,mergefunc" : "", rest,
+                   unit->is_long ? ",function(dce,separate-const-offset-from-gep,early-cse,loop-mssa(licm),load-store-vectorizer)"
+                                 : "");
     memcpy(machine->pipeline, all + 1, sizeof all - 1);
 }
 
 haul_status hl_machine_open(hl_machine *machine, haul_diag **out_diag) {
     hl_register_targets();
-    const char *triple = LLVMGetTarget(machine->module.module);
-    LLVMTargetRef target;
-    if (LLVMGetTargetFromTriple(triple, &target, NULL))
-        return hl_fail(out_diag, HAUL_ERROR_UNSUPPORTED, "this LLVM was built without the back end for %s", triple);
     char chip[32], features[32] = "";
     const char *name = machine->target->info.name;
     /* Without the chip's own instructions the code takes no suffix, so that every later chip runs it. */
@@ -66,9 +65,9 @@ haul_status hl_machine_open(hl_machine *machine, haul_diag **out_diag) {
         (void)snprintf(chip, sizeof chip, "%.*s", (int)strlen(name) - !machine->is_chip_specific, name);
     else (void)snprintf(chip, sizeof chip, "%s%s", name, machine->is_chip_specific ? "a" : "");
     if (machine->module.ptx) (void)snprintf(features, sizeof features, "+ptx%u", machine->module.ptx);
-    machine->llvm = LLVMCreateTargetMachine(target, triple, chip, features, (LLVMCodeGenOptLevel)machine->effort, LLVMRelocPIC,
-                                            LLVMCodeModelDefault);
-    LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine->llvm);
+    HL_TRY(hl_borrow_machine(LLVMGetTarget(machine->module.module), chip, features, (LLVMCodeGenOptLevel)machine->effort,
+                             &machine->lent, out_diag));
+    LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine->lent.llvm);
     LLVMSetModuleDataLayout(machine->module.module, layout);
     LLVMDisposeTargetData(layout);
     return HAUL_OK;
@@ -88,7 +87,7 @@ haul_status hl_machine_lower(hl_machine *machine, const hl_unit *unit, haul_diag
 haul_status hl_machine_run(const hl_machine *machine, hl_module *module, const char *pipeline, haul_diag **out_diag) {
     if (!*pipeline) return HAUL_OK;
     LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
-    LLVMErrorRef error = LLVMRunPasses(module->module, pipeline, machine->llvm, options);
+    LLVMErrorRef error = LLVMRunPasses(module->module, pipeline, machine->lent.llvm, options);
     LLVMDisposePassBuilderOptions(options);
     if (!error) return HAUL_OK;
     char *message = LLVMGetErrorMessage(error);
@@ -103,7 +102,7 @@ static haul_status emit(hl_machine *machine, LLVMModuleRef module, LLVMCodeGenFi
     LLVMMemoryBufferRef buffer = NULL;
     const hl_text *errors = &machine->module.errors;
     haul_status status = HAUL_OK;
-    if (LLVMTargetMachineEmitToMemoryBuffer(machine->llvm, module, type, &message, &buffer))
+    if (LLVMTargetMachineEmitToMemoryBuffer(machine->lent.llvm, module, type, &message, &buffer))
         status = hl_fail(out_diag, HAUL_ERROR_KERNEL, "%s", message);
     else if (errors->length) status = hl_fail(out_diag, HAUL_ERROR_KERNEL, "%s", errors->data);
     else hl_text_append(out, LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer));
@@ -147,7 +146,7 @@ static haul_status generate(hl_machine *machine, hl_product product, hl_text *ou
         LLVMDisposeMessage(text);
         return HAUL_OK;
     }
-    if (product == HL_AS_LISTING) LLVMSetTargetMachineAsmVerbosity(machine->llvm, true);
+    LLVMSetTargetMachineAsmVerbosity(machine->lent.llvm, product == HL_AS_LISTING);
     LLVMCodeGenFileType type = product == HL_AS_OBJECT ? LLVMObjectFile : LLVMAssemblyFile;
     if (machine->target->info.vendor == HAUL_VENDOR_AMD && machine->target->generation == 11)
         return emit_with_pairs_mended(machine, type, out, out_diag);
@@ -242,6 +241,5 @@ haul_status hl_machine_generate(hl_machine *machine, const hl_unit *unit, hl_pro
 
 void hl_machine_release(hl_machine *machine) {
     hl_module_release(&machine->module);
-    if (machine->llvm) LLVMDisposeTargetMachine(machine->llvm);
-    machine->llvm = NULL;
+    hl_return_machine(&machine->lent);
 }

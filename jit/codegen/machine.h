@@ -2,19 +2,18 @@
 #ifndef HL_CODEGEN_MACHINE_H
 #define HL_CODEGEN_MACHINE_H
 
+#include "codegen/shelf.h"
 #include "codegen/wire.h"
 #include "lower/module.h"
-
-#include <llvm-c/TargetMachine.h>
 
 /* A module, and how it is to be compiled. */
 typedef struct hl_machine {
     const hl_target *target;
     bool is_chip_specific;
     uint32_t effort; /* an LLVMCodeGenOptLevel */
-    char pipeline[128];
+    char pipeline[256];
     hl_module module;
-    LLVMTargetMachineRef llvm;
+    hl_lent_machine lent;
 } hl_machine;
 
 /* What a module becomes. A listing is assembly with comments. */
@@ -22,7 +21,7 @@ typedef enum hl_product { HL_AS_LLVM, HL_AS_ASSEMBLY, HL_AS_LISTING, HL_AS_OBJEC
 
 /* Lowers the unit. Release the machine whether or not this fails, and do not move it. */
 haul_status hl_machine_lower(hl_machine *machine, const hl_unit *unit, haul_diag **out_diag);
-/* Makes `llvm` from the fields before it, and gives the module its layout. */
+/* Fills `lent` from the fields before it, and gives the module its layout. */
 haul_status hl_machine_open(hl_machine *machine, haul_diag **out_diag);
 /* Runs LLVM's passes on `module`, which need not be the machine's own. */
 haul_status hl_machine_run(const hl_machine *machine, hl_module *module, const char *pipeline, haul_diag **out_diag);

@@ -19,7 +19,7 @@ void hl_amdgpu_lower_idle_stores(hl_lowering *l, const hl_op *op) {
         /* LLVM would merge two that are alike. The CPU device runs no assembly, so there their values keep them apart. */
         LLVMValueRef value = l->for_cpu ? hl_const32(l, (int64_t)op->id * HL_MAX_WAIT_COUNT + i) : zero;
         HL_CALL(l, "llvm.amdgcn.raw.ptr.buffer.store.i32", l->none, value, buffer, zero, zero, zero);
-        if (!l->for_cpu) hl_call_asm(l, "", "", l->none, 0, NULL, HAUL_EFFECT_WRITES);
+        if (!l->for_cpu) hl_call_asm(l, "", "", l->none, 0, NULL, HAUL_EFFECT_VOLATILE);
     }
     LLVMBuildBr(l->builder, after);
     hl_enter_block(l, after);

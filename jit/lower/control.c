@@ -248,6 +248,7 @@ void hl_lower_region(hl_lowering *l, const hl_region *region) {
     for (const hl_op *op = region->first; op && LLVMGetInsertBlock(l->builder); op = op->next) {
         l->op = op;
         hl_set_line(l, op->loc);
+        if (l->vendor == &hl_amdgpu && !l->for_cpu) hl_amdgpu_bound_region(l, op);
         switch (op->code) {
         case HL_IF: lower_if(l, op); break;
         case HL_FOR:

@@ -29,8 +29,12 @@ typedef struct hl_lowering {
     LLVMValueRef shared;
     LLVMValueRef thread_ids[3], lane_id, warp_id;
     LLVMValueRef zeros, hidden_zero;
-    LLVMBasicBlockRef lds_is_idle;     /* the block in which a DMA has come since the last op that may use AMD's LDS unit */
-    uint8_t *in_flight;                /* by id, on AMD: the kinds of access that may be unfinished before each op */
+    LLVMBasicBlockRef lds_is_idle; /* the block in which a DMA has come since the last op that may use AMD's LDS unit */
+    uint8_t *in_flight;            /* by id, on AMD: the kinds of access that may be unfinished before each op */
+    LLVMBasicBlockRef scheduled;   /* on AMD: the block of the scheduler's current region */
+    int32_t region_room;           /* and how much more that may hold */
+    struct hl_address *addresses;  /* of steps.c */
+    uint32_t address_count;
     const hl_op *op;                   /* being lowered */
     hl_facts facts;                    /* worked out on first need */
     HL_LIST(LLVMValueRef) multiplying; /* the operands and results of gfx1250's latest products */
@@ -171,6 +175,10 @@ void hl_set_apart_from_dma(hl_lowering *l, LLVMValueRef access);
 LLVMValueRef hl_to_memory(hl_lowering *l, LLVMValueRef value, haul_type type);
 LLVMValueRef hl_from_memory(hl_lowering *l, LLVMValueRef value, haul_type type);
 
+/* steps.c */
+/* `base` plus an offset of 64 bits, for the current op, which lies in no loop. */
+LLVMValueRef hl_step_to(hl_lowering *l, LLVMValueRef base, const hl_op *offset);
+
 /* policy.c */
 /* That of the current op's global place. */
 haul_cache_policy hl_policy_of(const hl_lowering *l);
@@ -214,6 +222,10 @@ void hl_amdgpu_withhold_instructions(hl_lowering *l);
 
 /* amdgpu_idle.c */
 void hl_amdgpu_lower_idle_stores(hl_lowering *l, const hl_op *op);
+
+/* amdgpu_regions.c */
+/* Comes before each op. */
+void hl_amdgpu_bound_region(hl_lowering *l, const hl_op *op);
 
 /* amdgpu_tensor.c: the tensor engine's ops and the mbarriers. */
 LLVMValueRef hl_amdgpu_lower_tensor(hl_lowering *l, const hl_op *op);

@@ -43,12 +43,13 @@ static LLVMValueRef lower_offset(hl_lowering *l, const hl_op *op) {
         hl_leave_entry(l, resume);
         constant &= UINT16_MAX;
     }
+    bool steps = l->unit->is_long && offset->type == HAUL_I64 && !l->loop && !l->for_cpu && !l->uses[HL_NOINLINE];
     /* The first term of a sum is the one that has left its loop, and the base can then leave with it. */
-    if (offset->type == HAUL_I64 && offset->code == HL_ADD && offset->args[0]->parent != offset->parent) {
+    if (!steps && offset->type == HAUL_I64 && offset->code == HL_ADD && offset->args[0]->parent != offset->parent) {
         pointer = hl_byte_offset(l, pointer, hl_value(l, offset->args[0]));
         offset = offset->args[1];
     }
-    pointer = hl_byte_offset(l, pointer, hl_value(l, offset));
+    pointer = steps ? hl_step_to(l, pointer, offset) : hl_byte_offset(l, pointer, hl_value(l, offset));
     return hl_byte_offset(l, pointer,
                           offset->type == HAUL_I64 ? LLVMConstInt(l->i64, constant, false) : hl_const32(l, (int64_t)constant));
 }
@@ -94,9 +95,10 @@ static LLVMValueRef finish_access(hl_lowering *l, LLVMValueRef access, haul_type
     return hl_site(l, access);
 }
 
-/* Keeps a counted access from being merged with another, removed, or moved past a copy or a wait. */
+/* Keeps a counted access from being merged with another, removed, or moved past a copy or a wait. That needs no clobber of
+ * memory, which LLVM would compare with the name of every register. */
 static void pin(hl_lowering *l) {
-    if (l->op->marks & HL_MARK_COUNTED && !l->for_cpu) hl_call_asm(l, "", "", l->none, 0, NULL, HAUL_EFFECT_WRITES);
+    if (l->op->marks & HL_MARK_COUNTED && !l->for_cpu) hl_call_asm(l, "", "", l->none, 0, NULL, HAUL_EFFECT_VOLATILE);
 }
 
 static unsigned scope_named(const hl_lowering *l, const char *name) { return LLVMGetSyncScopeID(l->context, name, strlen(name)); }

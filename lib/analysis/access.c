@@ -152,8 +152,11 @@ hl_buffer_list *hl_find_lone_accesses(hl_accesses *all) {
         const hl_buffer *buffer = site->buffer;
         if (!hl_is_global(buffer)) continue;
         site->is_alone = !(has_assembly && buffer->is_open_to_assembly) && is_alone(all, site, &of_buffer[buffer->index]);
-        if (!site->is_alone && hl_is_tile_store(site->op) && site->op->copy->engine != HAUL_ENGINE_REGISTERS)
-            HL_PUSH(arena, contested[hl_buffer_of(&all->buffers, site->op->args[1])->index], buffer);
+        if (site->is_alone || !hl_is_tile_store(site->op) || site->op->copy->engine == HAUL_ENGINE_REGISTERS) continue;
+        hl_buffer_list *views = &contested[hl_buffer_of(&all->buffers, site->op->args[1])->index];
+        uint32_t at = 0;
+        while (at < views->count && views->items[at] != buffer) at++;
+        if (at == views->count) HL_PUSH(arena, *views, buffer);
     }
     return contested;
 }

@@ -48,6 +48,7 @@ static bool may_write(const hl_op *op, const hl_view *view) {
 }
 
 const char *hl_what_changes(hl_arena *arena, hl_facts *facts, const hl_region *scope, const hl_op *view, const hl_op *reader) {
+    if (!hl_may_change(view->view)) return NULL;
     HL_WALK (op, scope) {
         bool writes = may_write(op, view->view) && (!facts || hl_may_feed(facts, op, reader, scope));
         if (writes || (hl_may_change(view->view) && hl_acquires(op)))

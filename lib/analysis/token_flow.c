@@ -7,6 +7,7 @@
 enum { MAX_EXACT_TRIPS = 2 * HL_NO_WAIT + 2, ROUNDS_FOR_ALL = 3, MAX_ROUNDS = 8, VISITS_FOR_EACH_STEP = 256 };
 /* Each step costs time in proportion to the state. The deepest ring that a counter can serve has two entries a stage. */
 enum { KEPT_ENTRIES = 2 * HL_NO_WAIT + 16, LEAST_ROOM = KEPT_ENTRIES * 3 / 2 };
+enum { MOST_APART = 32 };
 
 typedef hl_token_state state;
 
@@ -22,8 +23,9 @@ typedef enum reach { NO_HOLDER, NAMED_HOLDERS, EVERY_HOLDER } reach;
 /* What the run keeps for each step. */
 typedef struct record {
     reach reach;
-    hl_pending need; /* of a wait: the nearest copy that it has met in this round */
-    state *head;     /* of a loop, remembered once the budget is spent */
+    hl_pending need;           /* of a wait: the nearest copy that it has met in this round */
+    state *head;               /* of a loop, remembered once the budget is spent */
+    HL_LIST(uint32_t) bundled; /* the origins of the open entries for which this step's own has stood */
 } record;
 
 typedef struct run {
@@ -77,6 +79,49 @@ static void take(run *r, hl_pending entry) {
     hl_tokens_add(r->scratch, &r->taken, entry);
 }
 
+/* Once a chain has a bundle, its holders keep one size, so the entries behind them need not move. */
+static bool needs_bundle(const run *r) {
+    for (uint32_t i = 0; r->taken.list.count > 1 && i < r->taken.list.count; i++)
+        if (r->taken.list.items[i].distance == HL_OPEN && r->records[r->taken.list.items[i].origin].bundled.count) return true;
+    return r->taken.list.count > MOST_APART;
+}
+
+/* A chain of joins would hand ever more open copies on. One commit closes them all, so an entry of this step's can stand for
+ * them. */
+static void bundle(run *r, uint32_t at) {
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < r->taken.list.count; i++) {
+        hl_pending entry = r->taken.list.items[i];
+        if (entry.distance != HL_OPEN || !entry.is_apart) r->taken.list.items[kept++] = entry;
+        else if (entry.origin != at) HL_PUSH(r->scratch, r->records[at].bundled, entry.origin);
+    }
+    bool has_open = kept < r->taken.list.count;
+    r->taken.list.count = kept;
+    if (has_open) take(r, (hl_pending){.distance = HL_OPEN, .origin = at, .is_apart = true});
+}
+
+/* Tells the copies of a bundle what was found of it. In a loop a bundle may hold a later one, so this returns whether to run it
+ * again. */
+static bool unbundle(const run *r) {
+    bool changed = false;
+    for (uint32_t at = r->outline->count; at-- > 0;)
+        for (uint32_t i = 0; i < r->records[at].bundled.count; i++) {
+            uint32_t origin = r->records[at].bundled.items[i];
+            const hl_flow *whole = &r->flows[at];
+            hl_flow *part = &r->flows[origin];
+            changed |= origin > at && (whole->awaited_open > part->awaited_open || (whole->group && !part->group));
+            part->awaited_open |= whole->awaited_open;
+            if (!part->group) part->group = whole->group;
+        }
+    return changed;
+}
+
+/* The copy that an entry came from, or one of those. */
+static const hl_op *copy_at(const run *r, uint32_t origin) {
+    for (const record *own; (own = &r->records[origin])->bundled.count;) origin = own->bundled.items[0];
+    return r->steps[origin].op;
+}
+
 static void hold(run *r, state *s, uint32_t at) {
     if (!is_read_after(r, r->steps[at].holder, at)) hl_tokens_clear(&r->taken);
     hl_tokens_assign(r->scratch, s, r->steps[at].holder, &r->taken);
@@ -98,7 +143,7 @@ static void note_closed(run *r, const state *s, uint32_t commit) {
         bool open = false;
         EACH_ENTRY (entry, s, arg_of(r, commit, i)) {
             open |= entry->distance == HL_OPEN;
-            if (entry->distance != HL_OPEN) flow->listed_closed = r->steps[entry->origin].op;
+            if (entry->distance != HL_OPEN) flow->listed_closed = copy_at(r, entry->origin);
         }
         flow->listed_open |= open;
         if (!open && flow->role == HL_ROLE_ISSUE_APART && !flow->listed_again) flow->listed_again = r->steps[commit].op;
@@ -175,6 +220,7 @@ static void follow_step(run *r, state *s, uint32_t at) {
     case HL_ROLE_NONE:
         for (uint32_t i = 0; i < r->steps[at].argc; i++)
             EACH_ENTRY (entry, s, arg_of(r, at, i)) take(r, *entry);
+        if (needs_bundle(r)) bundle(r, at);
         break;
     }
     hold(r, s, at);
@@ -347,5 +393,7 @@ void hl_follow_tokens(const hl_outline *outline, hl_flow *flows, hl_arena *scrat
         follow_range(&r, &s, 1, outline->count);
         for (uint32_t i = 0; i < r.waits.count; i++) r.unsettled |= can_rise(&r, r.waits.items[i]);
         for (uint32_t at = 0; r.budget <= 0 && at < outline->count; at++) r.records[at].head = NULL;
+    }
+    while (unbundle(&r)) {
     }
 }

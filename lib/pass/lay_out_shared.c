@@ -75,11 +75,14 @@ static void sort_arrays(hl_op_list *arrays) {
 }
 
 static const char *describe_overlay(hl_unit *unit, const hl_array *array) {
+    enum { MOST_NAMED = 8 };
     const char *text = "";
+    uint32_t named = 0;
     for (uint32_t i = 0; array->is_overlaid && i < unit->k->shared.count; i++) {
         const hl_array *other = unit->k->shared.items[i]->array;
-        if (other != array && other->is_overlaid && hl_arrays_overlap(array, other))
-            text = hl_arena_format(&unit->scratch, "%s%s'%s'", text, *text ? ", " : "; reused with ", other->name);
+        if (other == array || !other->is_overlaid || !hl_arrays_overlap(array, other)) continue;
+        if (named++ == MOST_NAMED) return hl_arena_format(&unit->scratch, "%s and others", text);
+        text = hl_arena_format(&unit->scratch, "%s%s'%s'", text, *text ? ", " : "; reused with ", other->name);
     }
     return text;
 }

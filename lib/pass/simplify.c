@@ -155,7 +155,7 @@ static bool same_op(const hl_op *a, const hl_op *b) {
 }
 
 static hl_op **slot_of(const simplifier *s, const hl_op *op) {
-    uint64_t hash = op->code + ((uint64_t)op->attr[0] << 8) + ((uint64_t)op->type << 32);
+    uint64_t hash = op->code + ((uint64_t)op->attr[0] << 8) + ((uint64_t)op->type << 32) + (uintptr_t)op->view;
     for (uint32_t i = 0; i < op->argc; i++) hash = (hash ^ hash >> 32) * 0x9e3779b97f4a7c15 + op->args[i]->id;
     for (uint32_t at = (uint32_t)((hash ^ hash >> 32) * 0x9e3779b97f4a7c15 >> 32);; at++) {
         hl_op **slot = &s->table[at & (s->capacity - 1)];

@@ -422,11 +422,15 @@ static void build_loop(hl_rings *r, hl_pipeline *p) {
                 p->frees_late ? "; a product stays in flight across trips" : "");
 }
 
-/* A bulk or tensor load outside a pipeline has an mbarrier of its own. */
-static void issue_alone(hl_rings *r, hl_op *load) {
+/* Outside pipelines, one team's bulk and tensor loads into one array share an mbarrier. The team awaits each, and meets, before
+ * the next begins. `latest` has the last issue into each array, by id. */
+static void issue_alone(hl_rings *r, hl_op *load, const hl_op **latest) {
     hl_emitter e = hl_after(load);
-    hl_op *mbarrier = HL_VIEW(&e, HL_AT, 0, add_mbarriers(r, load, "loaded", 1, 1, false), hl_i32(&e, 0));
-    HL_EMIT(&e, HL_ISSUE, HAUL_VOID, mbarrier, hl_is_leader(&e), load);
+    const hl_op **before = &latest[load->args[0]->view->root->id];
+    bool follows = *before && hl_role_around((*before)->parent) == hl_role_around(load->parent);
+    hl_op *array = follows ? (*before)->args[0]->args[0] : add_mbarriers(r, load, "loaded", 1, 1, false);
+    hl_op *mbarrier = HL_VIEW(&e, HL_AT, 0, array, hl_i32(&e, 0));
+    *before = HL_EMIT(&e, HL_ISSUE, HAUL_VOID, mbarrier, hl_is_leader(&e), load);
 }
 
 void hl_build_rings(hl_unit *unit) {
@@ -436,8 +440,9 @@ void hl_build_rings(hl_unit *unit) {
         for (uint32_t g = 0; g < r.pipelines.items[i]->groups.count; g++)
             prepare_group(&r, r.pipelines.items[i]->groups.items[g]);
     for (uint32_t i = 0; i < r.pipelines.count; i++) build_loop(&r, r.pipelines.items[i]);
+    const hl_op **latest = HL_NEW(r.arena, const hl_op *, unit->k->op_count);
     HL_WALK (op, &unit->k->body)
-        if (hl_is_tile_load(op) && op->copy->engine & HL_MBARRIER_ENGINES) issue_alone(&r, op);
+        if (hl_is_tile_load(op) && op->copy->engine & HL_MBARRIER_ENGINES) issue_alone(&r, op, latest);
     if (r.setup) add_setup(&r);
     HL_WALK (op, &unit->k->body)
         if (op->id >= r.ids && (hl_effects(op) & HL_IS_WRITES || op->code == HL_WARP_ID)) op->marks |= HL_MARK_OF_RING;

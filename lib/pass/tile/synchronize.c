@@ -15,6 +15,12 @@ typedef struct in_flight {
     hl_op_list issues, phases; /* of its bulk and tensor loads; the second is the phase that each last began */
 } in_flight;
 
+/* Arrays of histories. Those that were taken for a statement serve again after it. */
+typedef struct state_stack {
+    HL_LIST(hl_history *) all;
+    uint32_t taken;
+} state_stack;
+
 typedef struct synchronizer {
     hl_unit *unit;
     hl_facts *facts;
@@ -25,19 +31,33 @@ typedef struct synchronizer {
     uint32_t count; /* of buffers, and so of each array of histories */
     bool places;    /* false on the trial runs of a loop */
     hl_history *breaks, *continues;
+    state_stack *states;
     uint32_t loop_depth;
     const hl_op *role; /* that is being run, or NULL */
 } synchronizer;
 
 static const hl_buffer *buffer_of(const synchronizer *s, const hl_op *view) { return hl_buffer_of(&s->accesses.buffers, view); }
 
+/* The first buffer from `index` on to which something has happened. A long kernel has many buffers, and a statement touches few.
+ */
+static uint32_t next_touched(const synchronizer *s, const hl_history *accesses, uint32_t index) {
+    while (index < s->count && !accesses[index].bits) index++;
+    return index;
+}
+
+#define EACH_TOUCHED(i, s, accesses) \
+    for (uint32_t i = next_touched(s, accesses, 0); i < (s)->count; i = next_touched(s, accesses, i + 1))
+
 static hl_history *new_state(const synchronizer *s, const hl_history *from) {
-    return from ? hl_arena_copy(s->facts->arena, from, s->count, sizeof *from) : HL_NEW(s->facts->arena, hl_history, s->count);
+    state_stack *stack = s->states;
+    if (stack->taken == stack->all.count) HL_PUSH(s->facts->arena, stack->all, HL_NEW(s->facts->arena, hl_history, s->count));
+    hl_history *state = stack->all.items[stack->taken++];
+    return from ? memcpy(state, from, s->count * sizeof *state) : memset(state, 0, s->count * sizeof *state);
 }
 
 static bool join(const synchronizer *s, hl_history *into, const hl_history *from) {
     bool changed = false;
-    for (uint32_t i = 0; i < s->count; i++) changed |= hl_merge_history(&into[i], from[i]);
+    for (uint32_t i = 0; i < s->count; i++) changed |= from[i].bits && hl_merge_history(&into[i], from[i]);
     return changed;
 }
 
@@ -68,6 +88,7 @@ static void finish_sending(const synchronizer *s, hl_emitter *e, hl_history *sta
 /* Waits for those of `kinds` that may be in flight. A wait is the thread's own, so what it ends still needs a barrier. With
  * HL_SENDING, one wait also serves a store that must later be known to have reached memory. */
 static void land(const synchronizer *s, hl_emitter *e, hl_history *state, uint32_t index, uint32_t kinds) {
+    if (!(state[index].bits & kinds)) return;
     hl_buffer *buffer = s->buffers[index];
     if (kinds & HL_SENDING && s->contested[index].count) finish_sending(s, e, state, index);
     uint32_t *bits = &state[index].bits, pending = *bits & kinds & ~HL_SENDING;
@@ -101,8 +122,7 @@ static void fence(const synchronizer *s, hl_emitter *e, reach fences) {
 static void meet(const synchronizer *s, hl_emitter *e, hl_history *state, reach fences) {
     fence(s, e, fences);
     if (s->places) hl_emit(e, HL_BARRIER, HAUL_VOID, 0, NULL);
-    for (uint32_t i = 0; i < s->count; i++)
-        state[i].bits &= ~(HL_UNTIL_BARRIER | (fences > hl_is_global(s->buffers[i]) ? HL_UNFENCED : 0));
+    EACH_TOUCHED (i, s, state) state[i].bits &= ~(HL_UNTIL_BARRIER | (fences > hl_is_global(s->buffers[i]) ? HL_UNFENCED : 0));
     if (fences == WHOLE_FENCE) clear_all(s, state, HL_UNFENCED_ELSEWHERE);
 }
 
@@ -116,6 +136,7 @@ static void finish_for_others(const synchronizer *s, hl_emitter *e, hl_history *
 static void finish_on_view(const synchronizer *s, hl_emitter *e, hl_history *state, const hl_buffer *view, bool writes) {
     for (uint32_t tile = 0; tile < s->count; tile++) {
         const hl_buffer *buffer = s->buffers[tile];
+        if (!(state[tile].bits & (HL_LOADING | HL_SENDING))) continue;
         if (writes && view->is_loaded && state[tile].bits & HL_LOADING && buffer->loads_changing_view) {
             land(s, e, state, tile, HL_LOADING);
             state[view->index].bits |= HL_TILE_READ;
@@ -126,7 +147,7 @@ static void finish_on_view(const synchronizer *s, hl_emitter *e, hl_history *sta
 }
 
 static void prepare(const synchronizer *s, hl_emitter *e, hl_history *state, const hl_history *accesses) {
-    for (uint32_t i = 0; i < s->count; i++) {
+    EACH_TOUCHED (i, s, accesses) {
         const hl_buffer *buffer = s->buffers[i];
         uint32_t bits = accesses[i].bits;
         bool writes = bits & (HL_CHANGED | HL_COPY_WRITES | HL_HANDS_OVER);
@@ -137,7 +158,7 @@ static void prepare(const synchronizer *s, hl_emitter *e, hl_history *state, con
     }
     bool meets = false;
     reach fences = NO_FENCE;
-    for (uint32_t i = 0; i < s->count; i++) {
+    EACH_TOUCHED (i, s, accesses) {
         uint32_t conflicts = hl_conflicts_of(accesses[i], state[i]);
         meets |= conflicts != 0;
         if (conflicts & HL_UNFENCED_ELSEWHERE) fences = WHOLE_FENCE;
@@ -147,7 +168,7 @@ static void prepare(const synchronizer *s, hl_emitter *e, hl_history *state, con
 }
 
 static void record(const synchronizer *s, hl_history *state, const hl_history *accesses) {
-    for (uint32_t i = 0; i < s->count; i++) {
+    EACH_TOUCHED (i, s, accesses) {
         hl_history access = accesses[i];
         /* What is in flight is nobody's yet; and an mbarrier hands its data to every thread that waits. */
         if (access.bits & (HL_LOADING | HL_STORING | HL_MULTIPLYING) && !(access.bits & HL_UNFENCED_WRITE))
@@ -216,7 +237,8 @@ static void follow_region(synchronizer *s, hl_history *state, const hl_region *r
 static void follow_trip(synchronizer *s, hl_history *state, const hl_op *loop) {
     follow_region(s, state, loop->regions);
     join(s, state, s->continues);
-    for (uint32_t i = 0; i < s->count; i++) hl_forget_trips(&state[i], loop);
+    for (uint32_t i = 0; i < s->count; i++)
+        if (state[i].owner || state[i].copy_owner) hl_forget_trips(&state[i], loop);
 }
 
 static void follow_loop(synchronizer *s, hl_history *state, const hl_op *loop, const hl_history *inside) {
@@ -261,7 +283,7 @@ static contents contents_of(synchronizer *s, const hl_op *construct) {
                           hl_loop_around(op->parent) != construct;
             c.has_return |= op->code == HL_RETURN;
         }
-    for (uint32_t i = 0; i < s->count; i++) hl_forget_trips(&c.accesses[i], construct);
+    EACH_TOUCHED (i, s, c.accesses) hl_forget_trips(&c.accesses[i], construct);
     return c;
 }
 
@@ -318,6 +340,7 @@ static void follow_construct(synchronizer *s, hl_emitter *e, hl_history *state, 
     bool has_conflict = s->role && (hl_signals_others(s->facts, op) || hl_awaits_others(s->facts, op));
     hl_history *ahead = new_state(s, c.accesses);
     for (uint32_t i = 0; c.is_uniform && i < s->count; i++) {
+        if (!c.accesses[i].bits && !s->buffers[i]->ring) continue;
         bool conflicts = conflicts_within(&c, s->buffers[i], state[i]);
         has_conflict |= conflicts;
         /* The rest are made ready once, before it. So is tensor memory that only its products use. */
@@ -412,8 +435,10 @@ static void order_signals(const synchronizer *s, hl_emitter *e, hl_history *stat
 
 static void follow_region(synchronizer *s, hl_history *state, const hl_region *region) {
     hl_history *accesses = new_state(s, NULL);
+    uint32_t taken = s->states->taken;
     for (hl_op *op = region->first; op; op = op->next) {
         if (hl_is_pure(op)) continue;
+        s->states->taken = taken;
         if (!is_uniform(s, op) && hl_is_tile_copy(op))
             hl_reject(op, HAUL_ERROR_INTERNAL, "only some threads reach it, so no wait can be placed for it");
         if (!is_uniform(s, op)) continue;
@@ -435,7 +460,7 @@ static void follow_region(synchronizer *s, hl_history *state, const hl_region *r
             for (uint32_t i = 0; i < s->count; i++) land(s, &e, state, i, HL_MULTIPLYING);
         } else if (op->code == HL_BARRIER) {
             clear_all(s, state, HL_UNTIL_BARRIER);
-        } else {
+        } else if (op->code != HL_GET && op->code != HL_SET && op->code != HL_VAR) {
             memset(accesses, 0, s->count * sizeof *accesses);
             hl_add_accesses(&s->accesses, op, accesses);
             prepare(s, &e, state, op->marks & HL_MARK_NEXT_PIECE ? without_view(s, accesses, op) : accesses);
@@ -469,7 +494,8 @@ static void remember(const synchronizer *s, hl_op *op) {
 void hl_synchronize(hl_unit *unit) {
     haul_kernel *k = unit->k;
     hl_facts facts = hl_unit_facts(unit);
-    synchronizer s = {.unit = unit, .facts = &facts, .accesses = hl_find_accesses(&facts), .places = true};
+    synchronizer s = {
+        .unit = unit, .facts = &facts, .accesses = hl_find_accesses(&facts), .places = true, .states = &(state_stack){0}};
     s.buffers = s.accesses.buffers.list.items;
     s.count = s.accesses.buffers.list.count;
     s.flights = HL_NEW(&unit->scratch, in_flight, s.count);
