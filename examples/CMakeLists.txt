@@ -27,7 +27,7 @@ if(HAUL_CLANG)
 endif()
 
 # The matrix examples take a device, so they also run on the model of each kind of matrix unit.
-foreach(chip sm_75 sm_80 sm_90 gfx942 gfx1100)
+foreach(chip sm_75 sm_80 sm_90 sm_100 gfx942 gfx1100)
   add_test(NAME example_fused_gemm_${chip} COMMAND fused_gemm cpu:${chip})
   add_test(NAME example_attention_${chip} COMMAND attention cpu:${chip})
 endforeach()

@@ -8,15 +8,17 @@ source scripts/setup.sh
 sources=${HAUL_SIMULATORS:-../shared}
 
 # A missing wait shows only when copies land late, and a missing barrier perhaps in one order only. So each vendor runs late on
-# two chips, in both orders, and early too. --all adds gfx90a, and runs every test in every combination.
-runs=("80 late forward" "90 late reverse" "90 early forward"
+# two chips, in both orders, and early too. Blackwell runs what differs there. --all adds gfx90a, and runs every test in every
+# combination.
+runs=("80 late forward" "90 late reverse" "90 early forward" "100 late reverse" "120 late forward"
   "gfx942 late reverse" "gfx950 late forward" "gfx950 early reverse")
 case ${1:-} in
   "") # The slowest tests run once for each vendor, and those not about a copy's landing only late.
     left_to_newest='^(python_|bench_gpu_smoke|math_accuracy|tiles_formats|kernels_gemms)'
     left_to_late="$left_to_newest|^(conformance_|random_kernels|tune_|formats_)"
+    on_blackwell='^(kernels_(blackwell|results)|tiles_(cells|block_scales|listed_rows|over_blocks)|example_|conformance_run)'
     ;;
-  --all) runs=({80,90,gfx90a,gfx942,gfx950}\ {late,early}\ {forward,reverse}) && export HAUL_TEST_THOROUGH=1 ;;
+  --all) runs=({80,90,100,120,gfx90a,gfx942,gfx950}\ {late,early}\ {forward,reverse}) && export HAUL_TEST_THOROUGH=1 ;;
   *) fail "usage: ./dev simulate [--all]" ;;
 esac
 
@@ -44,10 +46,12 @@ simulate() (
   local lacks=needs-hardware choice=()
   if [[ $2 != 90 && $2 != gfx950 && -v left_to_newest ]]; then choice=(-E "$left_to_newest"); fi
   if [[ $3 == early && -v left_to_late ]]; then choice=(-E "$left_to_late"); fi
+  if [[ $2 == 1?0 && -v on_blackwell ]]; then choice=(-R "$on_blackwell"); fi
 
   case $2 in
-    80) lacks+='|needs-sm_90|needs-amd' ;;
-    90) lacks+='|needs-amd' ;;
+    80) lacks+='|needs-sm_90|needs-sm_100|needs-amd' ;;
+    90) lacks+='|needs-sm_100|needs-amd' ;;
+    1?0) lacks+='|needs-amd' ;;
     gfx*) lacks+='|needs-sm_' ;;
   esac
   echo "== $*"

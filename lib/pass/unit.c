@@ -106,7 +106,8 @@ typedef struct job {
     size_t count;      /* of the passes to run */
     const char *shown; /* the pass after which the IR goes to `out`, or NULL */
     hl_text *out;
-    const char *verifying; /* the pass whose result is being verified */
+    const char *verifying;      /* the pass whose result is being verified */
+    const char *against_scales; /* what the unit learnt in the run before, or NULL */
 } job;
 
 /* In any case, and with '-' or '_' for a space. */
@@ -134,10 +135,12 @@ static void run_passes(void *context) {
     job *j = context;
     hl_unit *unit = j->unit;
     hl_kernel_copy(unit->k, j->kernel);
+    unit->cells.against_scales = j->against_scales ? hl_arena_format(&unit->k->arena, "%s", j->against_scales) : NULL;
     bool has_tiles = false;
     for (size_t i = 0; i < j->count; i++) {
         if (passes[i].run == hl_check_tiles) has_tiles = has_tile_op(unit->k);
         if (passes[i].when == ALWAYS || (passes[i].when == IF_TILES ? has_tiles : unit->is_untidy)) run_pass(j, i);
+        if (unit->cells.against_scales && !j->against_scales) return;
         if (!selects(j->shown, i)) continue;
         hl_text_format(j->out, "# after %s\n", passes[i].name);
         hl_print_kernel(j->out, unit->k, 0, NULL, NULL);
@@ -170,6 +173,13 @@ static haul_status run_job(job j, const hl_target *target, const haul_compile_op
     haul_diag *diag = NULL;
     haul_status status = hl_try(&unit->escape, run_passes, &j, &diag);
     hl_arena_release(&unit->scratch);
+    if (status == HAUL_OK && unit->cells.against_scales && !j.against_scales) {
+        haul_kernel *first = unit->k;
+        j.against_scales = unit->cells.against_scales;
+        status = run_job(j, target, options, out_diag);
+        haul_kernel_destroy(first);
+        return status;
+    }
     if (status == HAUL_OK) return HAUL_OK;
     return j.verifying && status == HAUL_ERROR_KERNEL ? blame_pass(&j, diag, out_diag) : hl_diag_deliver(diag, out_diag);
 }

@@ -24,11 +24,15 @@ typedef struct hl_carry {
 
 /* What a kernel does with tensor memory. */
 typedef struct hl_cell_plan {
-    uint32_t columns; /* that it allocates, once they are lowered; 0 for none */
-    bool is_paired;   /* all its instructions are for pairs of blocks */
-    hl_op *mbarriers; /* two for each warp, on which its commits arrive in turn; or NULL */
-    bool has_issuer;  /* a warp of their own issues the tile level's products */
-    hl_op *issuer;    /* once it is there: the `if` in the producer's role whose first arm that warp runs */
+    uint32_t columns;     /* that it allocates, once they are lowered; 0 for none */
+    bool is_paired;       /* all its instructions are for pairs of blocks */
+    hl_op *mbarriers;     /* two for each warp, on which its commits arrive in turn; or NULL */
+    bool has_issuer;      /* a warp of their own issues the tile level's products */
+    hl_op *issuer;        /* once it is there: the `if` in the producer's role whose first arm that warp runs */
+    const char *shortage; /* if the tile level's products keep to the registers for want of columns, how many they need */
+    /* Why a product with scales could not have it. Once a pass sets this, the passes begin again, and then split such products.
+     */
+    const char *against_scales;
 } hl_cell_plan;
 
 typedef struct hl_unit {

@@ -4,7 +4,7 @@
 #include "codegen/program.h"
 #include "fixture.h"
 #include "ir/emit.h"
-#include "kernels.h"
+#include "kernels/sample.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -422,6 +422,27 @@ START_TEST(reports_every_harmful_mutant_of_a_row_in_a_cluster) {
 }
 END_TEST
 
+/* A pair whose sums have two slots; the same with no issuer; two parts in turn; and operands that have two slots. The
+ * second split of k has no trip, and so stores zeros. */
+static const sample in_cells[] = {
+    {"gemm",
+     "m=384 splits=2 n=64 k=64 tile_m=128 tile_n=64 tile_k=16 threads=128 stages=2 cluster=2 blocks=2 transpose_b=1",
+     {"are paired"}},
+    {"gemm",
+     "m=128 splits=2 n=16 k=64 tile_m=64 tile_n=16 tile_k=16 threads=128 stages=2 specialize=0 blocks=1",
+     {"stays in flight"}},
+    {"attention", "heads=1 kv_heads=1 rows=256 keys=60 d=16 m=256 n=16 stages=2 threads=256 slack=0", {"at a time in turn"}},
+    {"mx_gemm", "m=128 n=32 k=160 tile_m=128 tile_n=32 tile_k=32 threads=128 stages=2", {"threads make have two slots"}}};
+
+START_TEST(reports_every_harmful_mutant_in_tensor_memory) {
+    ref_problem problem = problem_of(&in_cells[_i]);
+    haul_program *program;
+    ASSERT_OK(ref_compile(&problem, "sm_100", NULL, &program, &diag));
+    ASSERT_CONTAINS(output_of(program, HAUL_OUTPUT_REPORT, NULL), in_cells[_i].remarks[0]);
+    mutate(&problem, program);
+}
+END_TEST
+
 /* Kernels of rings/, which compute y = x with the barriers, roles, clusters and products that the streams do without. */
 static const struct {
     const char *file, *target, *define;
@@ -502,6 +523,7 @@ void add_tests(TCase *tests) {
             tcase_add_loop_test(tests, reports_every_harmful_mutant_of_a_reference_kernel, i, i + 1);
     }
     tcase_add_test(tests, reports_every_harmful_mutant_of_a_row_in_a_cluster);
+    tcase_add_loop_test(tests, reports_every_harmful_mutant_in_tensor_memory, 0, COUNT_OF(in_cells));
     tcase_add_loop_test(tests, reports_every_harmful_mutant_of_a_ring, 0, COUNT_OF(rings));
     tcase_add_loop_test(tests, names_tensor_memory_that_is_used_outside_its_life, 0, COUNT_OF(lifetimes));
 }

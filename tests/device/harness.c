@@ -9,7 +9,7 @@
 
 enum { MAX_DEVICES = 64, NO_ANSWER = 255 };
 /* A bit beside those of the engines. */
-enum { MATRIX_UNITS = 128 };
+enum { MATRIX_UNITS = 128, BLACKWELL = HAUL_ENGINE_REGISTERS /* which says nothing, since every chip has it */ };
 
 bool any_device(const device_traits *traits) { return traits->engines & HAUL_ENGINE_REGISTERS; }
 bool any_gpu(const device_traits *traits) { return traits->backend != HAUL_BACKEND_CPU; }
@@ -25,7 +25,12 @@ const haul_target *target_of_device(int device) {
 }
 
 bool with_matrix_units(const device_traits *traits) { return traits->engines & MATRIX_UNITS; }
+bool with_blackwell(const device_traits *traits) { return traits->engines & BLACKWELL; }
 bool cuda_gpus_with_bulk(const device_traits *traits) { return cuda_gpus(traits) && with_bulk(traits); }
+
+static bool is_blackwell(const haul_target *target) {
+    return target->vendor == HAUL_VENDOR_NVIDIA && target->matrix_units & HAUL_MATRIX_SCALES;
+}
 
 static int engines_of(const char *id) {
     haul_device *device = NULL;
@@ -33,7 +38,9 @@ static int engines_of(const char *id) {
     bool found = haul_device_open(id, &device, NULL) == HAUL_OK &&
                  haul_target_find(haul_device_get_info(device)->target, &target, NULL) == HAUL_OK;
     haul_device_destroy(device);
-    return found ? (int)target->engines | (target->matrix_units ? MATRIX_UNITS : 0) : NO_ANSWER;
+    return found ? (int)(target->engines & ~BLACKWELL) | (target->matrix_units ? MATRIX_UNITS : 0) |
+                       (is_blackwell(target) ? BLACKWELL : 0)
+                 : NO_ANSWER;
 }
 
 /* A child process opens the GPU, so that this one can still fork. One that does not answer gets every test, and fails them. */

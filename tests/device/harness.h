@@ -12,7 +12,8 @@ typedef struct device_traits {
 } device_traits;
 
 typedef bool device_filter(const device_traits *traits);
-device_filter any_device, any_gpu, gpus_and_one_cpu, cuda_gpus, with_cp_async, with_bulk, cuda_gpus_with_bulk, with_matrix_units;
+device_filter any_device, any_gpu, gpus_and_one_cpu, cuda_gpus, with_cp_async, with_bulk, cuda_gpus_with_bulk, with_matrix_units,
+    with_blackwell;
 
 const haul_target *target_of_device(int device);
 

@@ -2,3 +2,5 @@ set_tests_properties(kernels_results kernels_attention kernels_gemms PROPERTIES 
 target_link_libraries(kernels_gemms PRIVATE device_helpers)
 set_tests_properties(kernels_convolution PROPERTIES LABELS device)
 target_link_libraries(kernels_convolution PRIVATE device_helpers)
+set_tests_properties(kernels_blackwell PROPERTIES LABELS "device;needs-sm_100")
+target_link_libraries(kernels_blackwell PRIVATE device_helpers)

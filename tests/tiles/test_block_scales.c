@@ -1,4 +1,4 @@
-/* Scaled products of 4-bit floats: by sm_120's instructions where those fit, and with the same results elsewhere. */
+/* Scaled products of 4-bit floats: by Blackwell's instructions where those fit, and with the same results elsewhere. */
 #include "support/toolchain.h"
 #include "tiles/source.h"
 
@@ -16,6 +16,7 @@ static const struct product {
 } products[] = {
     {{128, 64}, 128, 32, {"bitcast(f8e8m0, s)", "bitcast(f8e8m0, t)"}, false, "mxf4.block_scale.scale_vec::2X"},
     {{128, 64}, 64, 16, {"bitcast(f8e4m3, s & 127)", "bitcast(f8e4m3, 127 & t)"}, false, "scale_vec::4X"},
+    {{128, 96}, 192, 32, {NULL, "bitcast(f8e8m0, t)"}, true, "scale_vec::2X"},
     {{40, 24}, 192, 32, {"bitcast(f8e8m0, s)", "bitcast(f8e8m0, t)"}, true, "scale_vec::2X"},
     {{16, 48}, 64, 32, {NULL, "bitcast(f8e8m0, t)"}, false, "scale_vec::2X"},
     {{5, 8}, 128, 16, {"convert(f8e4m3, abs(convert(f32, bitcast(f8e4m3, s))))", NULL}, false, "scale_vec::4X"},
@@ -90,8 +91,10 @@ static void assert_exact(int device, const struct product *p) {
 /* The chips without the instructions share the products out. */
 START_TEST(products_of_pairs_are_exact) {
     bool takes_all = strcmp(target_of_device(_i)->family, "sm_120f") == 0;
+    bool has_cells = target_of_device(_i)->matrix_units & HAUL_MATRIX_TENSOR_MEMORY;
     for (int i = 0; i < COUNT_OF(products); i++)
-        if (takes_all || i == 2 + _i % (COUNT_OF(products) - 2)) assert_exact(_i, &products[i]);
+        if (takes_all || (has_cells && products[i].lines[0] == MOST_LINES) || i == 3 + _i % (COUNT_OF(products) - 3))
+            assert_exact(_i, &products[i]);
 }
 END_TEST
 
@@ -108,7 +111,17 @@ START_TEST(sm_120_takes_the_scales_or_says_why_not) {
 }
 END_TEST
 
+START_TEST(sm_100_takes_the_scales_or_says_why_not) {
+    const struct product *p = &products[_i];
+    haul_program *program = KEEP(compile_source(source_for(p), "sm_100f"));
+    bool takes = p->lines[0] == MOST_LINES;
+    ck_assert_int_eq(strstr(output_of(program, HAUL_OUTPUT_ASM, NULL), ".block_scale") != NULL, takes);
+    ck_assert_int_eq(count_of(output_of(program, HAUL_OUTPUT_REPORT, NULL), "they need 128 rows"), !takes && p->instruction);
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     add_on_devices(tests, products_of_pairs_are_exact, any_device);
     tcase_add_loop_test(tests, sm_120_takes_the_scales_or_says_why_not, 0, COUNT_OF(products));
+    tcase_add_loop_test(tests, sm_100_takes_the_scales_or_says_why_not, 0, COUNT_OF(products));
 }

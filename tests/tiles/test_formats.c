@@ -332,7 +332,7 @@ START_TEST(the_report_names_what_has_no_instruction) {
     const haul_target *target = test_target_at(_i);
     for (int i = 0; i < COUNT_OF(cases); i++) {
         product p = cases[i].p;
-        p.tile_m = 64, p.tile_n = p.tile_k = p.depth = 32;
+        p.tile_m = p.scales ? 128 : 64, p.tile_n = p.tile_k = p.depth = 32;
         haul_program *program = compile_source(source_for(&p), target->name);
         const char *report = output_of(program, HAUL_OUTPUT_REPORT, NULL), *code = output_of(program, HAUL_OUTPUT_ASM, NULL);
         bool has_it = target->matrix_units & cases[i].unit;

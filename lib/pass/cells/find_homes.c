@@ -139,7 +139,7 @@ const char *hl_find_homes(hl_unit *unit, const hl_op_list *products) {
             total -= columns_of(t);
         }
     if (total > HL_CELL_COLUMNS)
-        return hl_arena_format(arena, "the kernel's sums and operands need %lld columns of tensor memory, and there are %d",
+        return hl_arena_format(arena, "the sums and operands need %lld columns of tensor memory, and there are %d",
                                (long long)total, HL_CELL_COLUMNS);
     for (tenant *t = all; t < end; t++)
         if (!t->host) settle(&h, t);

@@ -208,8 +208,7 @@ static hl_op_list still_in_cells(const chooser *c, const hl_op_list *products) {
         hl_op *op = products->items[i];
         const needs *n = needs_of(c, op->args[0]);
         if (n->against_groups && n->has_scales)
-            hl_reject(op, HAUL_ERROR_DOES_NOT_FIT, "its scales need tensor memory, and it does not fit that: %s",
-                      n->against_groups);
+            c->unit->cells.against_scales = hl_arena_format(&op->kernel->arena, "%s", n->against_groups);
         if (n->against_groups) continue;
         hl_set_layout(op->args[0], n->layout);
         HL_PUSH(&c->unit->scratch, left, op);
@@ -236,6 +235,7 @@ static void choose_cells(const chooser *c) {
     products = still_in_cells(c, &products);
     const char *of_room = hl_find_homes(c->unit, &products);
     if (!of_room) return;
+    c->unit->cells.shortage = hl_arena_format(&c->unit->k->arena, "%s", of_room);
     keep_from_cells(c, &products, false, of_room);
     still_in_cells(c, &products);
 }
@@ -319,7 +319,9 @@ void hl_choose_products(hl_unit *unit) {
         if (hl_looped_by(op) && op->args[0]->view->rank == 1) needs_of(&c, hl_looped_by(op))->by_rows = true;
     }
     choose_pattern(&c);
+    const char *against_scales = unit->cells.against_scales;
     if (has_cells(&c)) choose_cells(&c);
+    if (unit->cells.against_scales != against_scales) return;
     HL_WALK (op, &k->body) {
         needs *n = op->code == HL_ACCUMULATOR || op->code == HL_MMA ? needs_of(&c, op->code == HL_MMA ? op->args[0] : op) : NULL;
         if (takes_pattern(&c, op)) {

@@ -136,6 +136,10 @@ static const char *list_tiles(const counter *c, peak at) {
 }
 
 static void report(hl_unit *unit, const counter *c, peak at, uint32_t limit) {
+    if (at.op && at.registers >= limit && unit->cells.shortage)
+        hl_throw(&unit->escape, HAUL_ERROR_DOES_NOT_FIT, at.op->loc,
+                 "the kernel does not fit %s: %s; in registers, tiles would take %lld of a thread's %u", unit->target->info.name,
+                 unit->cells.shortage, (long long)at.registers, limit);
     if (at.op)
         hl_note(unit, at.op->loc, (haul_note){.kind = HAUL_NOTE_REMARK, .slow = at.registers >= limit, .count = at.registers},
                 "%stiles take %lld of a thread's %u registers here: %s",

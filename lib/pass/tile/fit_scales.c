@@ -1,6 +1,6 @@
 #include "pass/tile/fit_scales.h"
 
-#include "pass/cells/homes.h"
+#include "target/cells.h"
 
 /* The 4-bit floats that a matrix's rows were taken from, as "map tiles" leaves a from_pairs; or NULL. */
 static hl_op *pairs_under(const hl_op *numbers) {
@@ -52,23 +52,22 @@ static bool takes_scales(hl_unit *unit, const hl_matrix_instruction *row, const 
     return !may_have_sign;
 }
 
-/* mma.sync takes no scales on a chip with tensor memory, so "choose products" must not find a reason to turn to it. */
-static bool is_sure_of_cells(hl_unit *unit, const hl_op *dot, hl_factors factors) {
-    const hl_op *role = hl_role_around(dot->parent), *right = dot->args[1];
-    hl_layout layout;
-    if (dot->args[0]->view || right->view || dot->tile->shape.at[0] != HL_CELL_LANES || dot->tile->shape.at[1] % 32) return false;
-    if (factors.types[0] != HAUL_F4E2M1X2 && factors.types[HL_RIGHT] != hl_stored_type(dot, HL_RIGHT)) return false;
-    return hl_cell_sums_layout(dot->tile->shape, hl_team_size_at(dot) / unit->target->info.warp_size, false, &layout) &&
-           !(role && role->args[0]->attr[0] % HL_WARP_QUARTERS) && !hl_against_cells(unit);
+/* "choose products" may yet find a reason against tensor memory. The passes then begin again, with that reason in the unit. */
+static bool can_use_cells(hl_unit *unit, const hl_op *dot) {
+    const int64_t *shape = dot->tile->shape.at;
+    const char *reason = shape[0] != HL_CELL_LANES || shape[1] % 32 ? "they need 128 rows, and a multiple of 32 columns"
+                                                                    : unit->cells.against_scales;
+    if (reason)
+        hl_note(unit, dot->loc, (haul_note){.kind = HAUL_NOTE_REMARK, .slow = 1},
+                "this product scales each group apart, since its scales cannot go to tensor memory: %s", reason);
+    return !reason;
 }
 
 static const hl_matrix_instruction *find_row(hl_unit *unit, const hl_op *dot, hl_factors factors, int64_t depth) {
     const hl_matrix_instruction *row;
     for (uint32_t i = 0; (row = hl_matrix_instruction_at(unit->target, i)); i++)
-        if (hl_matrix_takes(row, factors) && (!(row->flags & HL_MATRIX_BY_GROUPS) || is_sure_of_cells(unit, dot, factors)) &&
-            takes_scales(unit, row, dot, depth))
-            break;
-    return row;
+        if (hl_matrix_takes(row, factors) && takes_scales(unit, row, dot, depth)) break;
+    return row && row->flags & HL_MATRIX_BY_GROUPS && !can_use_cells(unit, dot) ? NULL : row;
 }
 
 static const hl_matrix_instruction *fit_pairs(hl_unit *unit, hl_emitter *e, hl_op *dot) {
