@@ -10,7 +10,7 @@ endif()
 target_include_directories(haul-bench PRIVATE .)
 target_link_libraries(haul-bench PRIVATE haul_kernels haul haul_internal ${CMAKE_DL_LIBS} m)
 target_compile_definitions(haul-bench PRIVATE BENCH_SOURCE_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
-set_source_files_properties(call_python.c PROPERTIES COMPILE_DEFINITIONS BENCH_PYTHON="${Python_EXECUTABLE}")
+set_source_files_properties(frame/python.c PROPERTIES COMPILE_DEFINITIONS BENCH_PYTHON="${Python_EXECUTABLE}")
 file(GLOB peers CONFIGURE_DEPENDS peers/*)
 set_source_files_properties(${sources} PROPERTIES OBJECT_DEPENDS "${peers}")
 

@@ -30,7 +30,7 @@ static haul_status accept(void *context, const haul_trial *trial, const haul_pro
 }
 
 static double time_search(void *threads) {
-    haul_tune_options options = {sizeof options, HAUL_TUNE_NO_RECORD, .max_trials = bench_is_smoke() ? 4 : 0,
+    haul_tune_options options = {sizeof options, HAUL_TUNE_NO_RECORD | HAUL_TUNE_IN_ORDER, .max_trials = bench_is_smoke() ? 4 : 0,
                                  .threads = *(uint32_t *)threads};
     haul_device *device = NULL;
     haul_tuner *tuner = NULL;

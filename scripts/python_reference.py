@@ -21,7 +21,7 @@ PARTS = {
     "Compiling": ["compiling", "targets"],
     "Devices and launches": ["devices", "launching"],
     "The checker and pictures": ["checks", "pictures"],
-    "The tuner": ["tuning"],
+    "The tuner": ["tuning", "ray"],
     "Errors": ["errors"],
 }
 # Users get these from other calls, so their constructors are not shown.
@@ -122,7 +122,7 @@ def public_names() -> Iterator[tuple[str, object]]:
     """An alias of a type cannot hold a docstring, so it has the string that follows it in the source."""
     for name in haul.__all__:
         yield name, getattr(haul, name)
-    for module in (haul.torch, haul.jax):
+    for module in (haul.torch, haul.jax, haul.ray):
         yield from ((f"{module.__name__.removeprefix('haul.')}.{name}", getattr(module, name)) for name in module.__all__)
     for path in sorted(Path(haul.__file__).parent.glob("*.py")):
         for name, doc in re.findall(r'^(\w+): TypeAlias = .*\n"""(.*?)"""', path.read_text(), re.MULTILINE):

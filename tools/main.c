@@ -17,6 +17,7 @@ static const verb verbs[] = {
     {VERB_TUNE, "tune", true, "Search a kernel's settings for the fastest that is right",
      WHAT_K_IS "-D takes the values to try, as in -D threads=128,256 or -D stages=2..=4. A reference kernel has its own.\n"
                "The range 2..=4 includes 4, and 2..5 stops before 5, as in a .haul file.\n"
+               "With no --device, it uses every GPU that is of the first one's model.\n"
                "Results are kept, so the same command resumes a search that was stopped.\n",
      tune_kernel},
 };

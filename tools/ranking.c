@@ -41,6 +41,15 @@ void print_progress(const search *of, const haul_trial *trial) {
     fprintf(stderr, "\r%.*s\033[K", columns - 1, line);
 }
 
+void warn_of_losses(const search *of) {
+    const haul_station_info *station = NULL;
+    for (uint32_t i = 0; (station = haul_tuner_station(of->tuner, i)); i++) {
+        if (!*station->loss) continue;
+        print_in(YELLOW, stderr, "haul: warning: ");
+        print_in(PLAIN, stderr, "the search went on without %s: %s\n", station->name, station->loss);
+    }
+}
+
 /* The table */
 
 /* A setting with one value gets no column. */
@@ -66,21 +75,34 @@ static void print_row(const search *of, uint32_t rank, bool has_times) {
     else if (has_times) printf("%4s  %10s  %7s  %4s  ", "-", "-", "-", "-");
     for (uint32_t i = 0; i < of->space->count; i++)
         if (column_width(&of->space->axes[i])) printf("%*s  ", column_width(&of->space->axes[i]), value_of(of, info, i).text);
-    colour shade = has_passed(info) ? GREEN : info->outcome <= HAUL_OUTCOME_UNFIT ? YELLOW : RED;
+    bool is_harmless = info->outcome <= HAUL_OUTCOME_UNFIT || info->outcome == HAUL_OUTCOME_DROPPED;
+    colour shade = has_passed(info) ? GREEN : is_harmless ? YELLOW : RED;
     print_in(shade, stdout, "%s", has_passed(info) ? "right" : haul_outcome_name(info->outcome));
     if (*info->reason) print_in(PLAIN, stdout, ": %.*s", (int)strcspn(info->reason, "\n"), info->reason);
     puts(has_passed(info) && info->is_checked ? ", checked" : "");
 }
 
+static void print_stations(const search *of) {
+    const haul_station_info *station = NULL;
+    for (uint32_t i = 0; haul_tuner_station(of->tuner, 1) && (station = haul_tuner_station(of->tuner, i)); i++) {
+        printf("%s had %u of the runs", station->name, station->runs);
+        if (i && station->scale > 0) printf(", and its times were scaled by %.3f", station->scale);
+        puts(".");
+    }
+}
+
 static void print_summary(const search *of) {
-    uint32_t count = haul_tuner_trial_count(of->tuner), passed = 0, recalled = 0;
+    uint32_t count = haul_tuner_trial_count(of->tuner), passed = 0, recalled = 0, dropped = 0;
     for (uint32_t rank = 0; rank < count; rank++) {
         passed += has_passed(info_at(of, rank));
         recalled += info_at(of, rank)->is_recalled;
+        dropped += info_at(of, rank)->outcome == HAUL_OUTCOME_DROPPED;
     }
     print_in(PLAIN, stdout, "\n%s on %s (%s): %u of %u candidates passed, against %s.\n", of->kernel, of->device->id,
              of->device->name, passed, count, of->reference);
     const char *record = haul_tuner_record_path(of->tuner);
+    print_stations(of);
+    if (dropped) printf("%u spilled or could not be resident; --no-drops times those too.\n", dropped);
     if (recalled) printf("%u came from the record; --fresh tries them again.\n", recalled);
     if (record)
         print_in(PLAIN, stdout, "%s %s\n", of->was_stopped ? "Stopped. The same command resumes from" : "The record is", record);
@@ -163,6 +185,17 @@ void print_ranking_json(const search *of, exit_status status, const char *error)
     json_bool("stopped", of->was_stopped);
     json_bool("ranked", is_timed(info_at(of, 0)));
     if (is_timed(info_at(of, 0))) print_trial_json(of, "best", info_at(of, 0));
+    json_open("devices", '[');
+    const haul_station_info *station = NULL;
+    for (uint32_t i = 0; (station = haul_tuner_station(of->tuner, i)); i++) {
+        json_open(NULL, '{');
+        json_string("id", station->name);
+        json_int("runs", station->runs);
+        if (station->scale > 0) json_double("scale", station->scale);
+        if (*station->loss) json_string("loss", station->loss);
+        json_close('}');
+    }
+    json_close(']');
     json_open("trials", '[');
     for (uint32_t rank = 0; rank < haul_tuner_trial_count(of->tuner); rank++) print_trial_json(of, NULL, info_at(of, rank));
     json_close(']');

@@ -17,6 +17,8 @@ typedef struct search {
 /* On standard error: one line that is written over on a terminal, and elsewhere a line for each trial that was not recalled. */
 void print_progress(const search *of, const haul_trial *trial);
 void end_progress(void);
+/* On standard error: each GPU that the search had to go on without. */
+void warn_of_losses(const search *of);
 
 void print_ranking(const search *of);
 /* Free it. */

@@ -38,6 +38,9 @@ typedef enum option_id {
     BANK_CONFLICTS,
     WHERE,
     RANDOM,
+    IN_ORDER,
+    AHEAD,
+    NO_DROPS,
     ORDER_SEED,
     TRIALS,
     BUDGET,
@@ -97,9 +100,12 @@ static const option_row options[] = {
     [BANK_CONFLICTS] = {"--bank-conflicts", NULL, NULL, VERB_RUN | CPU_ONLY, "count shared-memory bank conflicts for each line"},
     [WHERE] = {"--where", NULL, "CONDITION", VERB_TUNE, "try only the candidates that meet it, as in 'stages * tiles <= 32'"},
     [RANDOM] = {"--random", NULL, NULL, VERB_TUNE, "take the candidates in random order"},
-    [ORDER_SEED] = {"--seed", NULL, "N", VERB_TUNE, "of that order, and of random data"},
-    [TRIALS] = {"--trials", NULL, "N", VERB_TUNE, "stop after this many candidates"},
-    [BUDGET] = {"--budget", NULL, "SECONDS", VERB_TUNE, "stop after this long"},
+    [IN_ORDER] = {"--in-order", NULL, NULL, VERB_TUNE, "take them one after another, even with --trials or --budget"},
+    [AHEAD] = {"--ahead", NULL, "N", VERB_TUNE, "the candidates that a search which learns may have on their way"},
+    [NO_DROPS] = {"--no-drops", NULL, NULL, VERB_TUNE, "time even those that spill or cannot be resident"},
+    [ORDER_SEED] = {"--seed", NULL, "N", VERB_TUNE, "of the search, and of random data"},
+    [TRIALS] = {"--trials", NULL, "N", VERB_TUNE, "stop after this many candidates, chosen by what the search learns"},
+    [BUDGET] = {"--budget", NULL, "SECONDS", VERB_TUNE, "stop after this long, and choose likewise"},
     [EXPECT] = {"--expect", NULL, "name=F.npy", VERB_TUNE, "what a written view must hold"},
     [TRUST_DEFAULT] = {"--trust-default", NULL, NULL, VERB_TUNE, "expect what the default settings give, not the host reference"},
     [TOLERANCE] = {"--tolerance", NULL, "X", VERB_TUNE, "the error allowed, as a part of the expected values' size"},
@@ -245,6 +251,9 @@ static void apply(request *asked, const verb *action, const option_row *row, con
         asked->where = value;
         break;
     case RANDOM: asked->tune.flags |= HAUL_TUNE_RANDOM; break;
+    case IN_ORDER: asked->tune.flags |= HAUL_TUNE_IN_ORDER; break;
+    case AHEAD: asked->tune.ahead = parse_number(row, value, 1, HAUL_MAX_TUNE_AHEAD); break;
+    case NO_DROPS: asked->tune.flags |= HAUL_TUNE_NO_DROPS; break;
     case ORDER_SEED: asked->tune.seed = asked->checks.seed = parse_number(row, value, 0, UINT64_MAX); break;
     case TRIALS: asked->tune.max_trials = (uint32_t)parse_number(row, value, 1, UINT32_MAX); break;
     case BUDGET: asked->tune.budget_ms = parse_seconds_as_ms(row, value); break;

@@ -60,6 +60,7 @@ static exit_status run_search(const request *asked, search *run) {
     catch_interruptions();
     if (haul_tuner_run(run->tuner, &failure) == HAUL_OK) REQUIRE(haul_tuner_best(run->tuner, &run->best, &diag));
     end_progress();
+    warn_of_losses(run);
     space_check(run->space);
     run->was_stopped = interruption;
     exit_status status = report(asked, run, failure);
@@ -74,6 +75,7 @@ static haul_tuner *create_tuner(const space *s, const char *name, haul_device *d
     options.problem = rest;
     options.compile = &s->fixed.compile;
     if (haul_device_get_info(device)->backend == HAUL_BACKEND_CPU) options.flags &= ~HAUL_TUNE_SCREEN;
+    if (!s->fixed.device && !(options.flags & HAUL_TUNE_IN_PROCESS)) options.flags |= HAUL_TUNE_ALL_GPUS;
     REQUIRE(haul_tuner_create(name, device, &options, &tuner, &diag));
     free(rest);
     return tuner;
@@ -83,6 +85,8 @@ exit_status tune_kernel(const request *asked) {
     space s;
     space_read(&s, asked);
     if (prints_csv(asked) && asked->json) fail(EXIT_USAGE, "--json and --csv - cannot share standard output; give --csv a file");
+    if (asked->tune.flags & HAUL_TUNE_RANDOM && asked->tune.flags & HAUL_TUNE_IN_ORDER)
+        fail(EXIT_USAGE, "--random and --in-order exclude each other");
     haul_device *device = NULL;
     haul_diag *absence = NULL;
     if (haul_device_open(asked->device, &device, &absence) != HAUL_OK) fail(EXIT_UNABLE, "%s", haul_diag_text(absence));

@@ -46,6 +46,8 @@ elseif(HAUL_BUILD_TESTS)
   foreach(part torch torch_ops jax jax_ops on_a_gpu)
     add_python_test(python_${part} ${pytest} bindings/python/tests/frameworks/test_${part}.py)
   endforeach()
+  add_python_test(python_ray ${pytest} bindings/python/tests/frameworks/test_ray.py)
+  set_property(TEST python_ray APPEND PROPERTY ENVIRONMENT "HAUL_CUDA_LIBRARY=$<TARGET_FILE:timing-fake>")
   set_tests_properties(python_on_a_gpu PROPERTIES LABELS "device;needs-hardware" SKIP_REGULAR_EXPRESSION "PyTorch has no GPU")
   add_python_test(python_quickstart examples/quickstart.py)
   foreach(example attention convolution cross_entropy gated_scan latent_decode layer_norm_backward packed_sequences

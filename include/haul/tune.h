@@ -1,7 +1,7 @@
 /* The tuner, which searches a kernel's parameters for the fastest candidate that is right. docs/tuning.md is the guide.
  *
- * Only one thread may use a tuner at a time, and its callbacks run on that thread. They may read results, but may not start a
- * search. */
+ * Only one thread may use a tuner at a time, and its callbacks run on that thread, but for those of remotes. They may read
+ * results, but may not start a search. */
 #ifndef HAUL_TUNE_H
 #define HAUL_TUNE_H
 
@@ -12,15 +12,23 @@
 typedef struct haul_tuner haul_tuner;
 typedef struct haul_trial haul_trial; /* one candidate and what became of it; it belongs to its tuner */
 
+/* With no budget, a search takes the candidates one after another. With one, it takes the first, and then those that the results
+ * so far make the most promising. Given the same seed, `ahead` and results, it takes the same ones on any number of threads and
+ * devices. */
 enum {
-    HAUL_TUNE_RANDOM = 1,     /* take the candidates in an order drawn from the seed, not one after another */
-    HAUL_TUNE_ISOLATE = 2,    /* run them in a worker process, as is the default */
-    HAUL_TUNE_SCREEN = 4,     /* run each on the CPU device's checker first */
-    HAUL_TUNE_WARM_L2 = 8,    /* do not flush L2 before each timed run */
-    HAUL_TUNE_FRESH = 16,     /* take nothing from the record, but add to it */
-    HAUL_TUNE_NO_RECORD = 32, /* neither read nor write one */
-    HAUL_TUNE_IN_PROCESS = 64 /* use no worker, so that a candidate that faults or hangs does so in the caller's process */
+    HAUL_TUNE_RANDOM = 1,      /* take the candidates in an order drawn from the seed */
+    HAUL_TUNE_ISOLATE = 2,     /* run them in a worker process, as is the default */
+    HAUL_TUNE_SCREEN = 4,      /* run each on the CPU device's checker first */
+    HAUL_TUNE_WARM_L2 = 8,     /* do not flush L2 before each timed run */
+    HAUL_TUNE_FRESH = 16,      /* take nothing from the record, but add to it */
+    HAUL_TUNE_NO_RECORD = 32,  /* neither read nor write one */
+    HAUL_TUNE_IN_PROCESS = 64, /* use no worker, so that a candidate that faults or hangs does so in the caller's process */
+    HAUL_TUNE_IN_ORDER = 128,  /* take the candidates one after another, even on a budget */
+    HAUL_TUNE_NO_DROPS = 256,  /* time even those that spill, or that the driver says cannot be resident */
+    HAUL_TUNE_ALL_GPUS = 512   /* also use this host's other GPUs of the device's model, each through a worker */
 };
+
+enum { HAUL_MAX_TUNE_AHEAD = 1024 };
 
 typedef struct haul_tune_options {
     uint32_t size;
@@ -35,6 +43,9 @@ typedef struct haul_tune_options {
     const char *problem; /* tells records of one kernel and device apart, beside the arguments' types, shapes and scalars */
     const char *records; /* a folder; the default is $HAUL_TUNE_DIR, or else haul/tuning/ in XDG's state folder */
     const haul_compile_options *compile; /* destroy its cache after the tuner */
+    /* A search that learns chooses each candidate without the results of the last `ahead` - 1, so that this many can be on their
+     * way at once. By default it is 8, or twice the number of devices if that is more. */
+    uint64_t ahead;
 } haul_tune_options;
 
 /* `name` is the kernel's. Destroy the tuner before its device. */
@@ -84,12 +95,22 @@ HAUL_API void haul_tuner_set_measure(haul_tuner *tuner, haul_tune_measure measur
 typedef int32_t (*haul_tune_progress)(void *context, const haul_trial *trial);
 HAUL_API void haul_tuner_set_progress(haul_tuner *tuner, haul_tune_progress go_on, void *context);
 
+/* Takes a request to a remote's haul_remote_answer, and waits for the reply, which must last until the next call. If it fails,
+ * the reply is a text that says why, or NULL. The tuner then stops using that remote, and gives its work to another. It is called
+ * on the tuner's own threads, one call at a time for each remote. */
+typedef haul_status (*haul_tune_send)(void *context, const void *request, size_t size, const void **out_reply, size_t *out_size);
+/* Adds another process or machine, which messages call `name`. With NULL for `card`, it compiles candidates in place of the
+ * tuner's threads. Otherwise it runs them, on a device of that haul_device_info.name, which must be the same for all. The tuner's
+ * own device then only names the chip, so it may be the CPU device's model of it. */
+HAUL_API void haul_tuner_add_remote(haul_tuner *tuner, const char *name, const char *card, haul_tune_send send, void *context);
+
 /* Searching. A trial is settled once it has an outcome. A candidate that does not fit the chip, or needs what the chip lacks, is
  * rejected. One that would be wrong on every chip fails the call. */
 
 /* Tries candidates until the space or the budget is spent, and another call goes on from there. If none has passed it fails: with
  * HAUL_ERROR_DOES_NOT_FIT if none could run, and otherwise with HAUL_ERROR_KERNEL. A winner from the record is tried again,
- * whatever the budget, unless this version of haul has already validated it on the same data. */
+ * whatever the budget, unless this version of haul has already validated it on the same data. Likewise, the finalists of a search
+ * on several devices are timed again on one. */
 HAUL_API haul_status haul_tuner_run(haul_tuner *tuner, haul_diag **out_diag);
 
 /* Gives the next candidate that is still pending, or NULL when the space or the budget is spent. You may ask for several before
@@ -98,8 +119,8 @@ HAUL_API haul_status haul_tuner_ask(haul_tuner *tuner, haul_trial **out_trial, h
 /* Gives the trial for a candidate that your own searcher chose, whatever the budget. `values` has one for each parameter, in
  * order, and they need not be among those that you listed. The trial may be settled already. */
 HAUL_API haul_status haul_tuner_propose(haul_tuner *tuner, const int64_t *values, haul_trial **out_trial, haul_diag **out_diag);
-/* Compiles, validates and times a trial. It leaves a settled trial alone, unless that has only a time that an earlier tuner was
- * told. It returns HAUL_OK even if it rejects the trial. */
+/* Compiles, validates and times a trial. It leaves a settled trial alone, unless that was dropped, or has only a time that an
+ * earlier tuner was told. It returns HAUL_OK even if it rejects the trial. */
 HAUL_API haul_status haul_tuner_evaluate(haul_tuner *tuner, haul_trial *trial, haul_diag **out_diag);
 /* Settles a trial with a time that you measured, or rejects it if `rejection`, the reason, is not NULL. It does not check the
  * trial's results. A trial that has been rejected stays so. */
@@ -120,7 +141,8 @@ enum {
     HAUL_OUTCOME_FINDINGS = 7, /* of the checker */
     HAUL_OUTCOME_FAULT = 8,
     HAUL_OUTCOME_TIMEOUT = 9,
-    HAUL_OUTCOME_REFUSED = 10 /* by your measurement */
+    HAUL_OUTCOME_REFUSED = 10, /* by your measurement */
+    HAUL_OUTCOME_DROPPED = 11  /* not timed, since it spills or cannot be resident, and an earlier trial passed without that */
 };
 
 /* "timed" and so on; NULL past the last one. */
@@ -152,6 +174,31 @@ HAUL_API const haul_trial *haul_tuner_trial(const haul_tuner *tuner, uint32_t ra
 HAUL_API haul_status haul_tuner_best(haul_tuner *tuner, const haul_trial **out_trial, haul_diag **out_diag);
 /* The record's file, once the setting up has ended; NULL if there is none, or the default folder cannot be written. */
 HAUL_API const char *haul_tuner_record_path(const haul_tuner *tuner);
+
+/* A station is a device of this host that the tuner uses, or a remote. */
+typedef struct haul_station_info {
+    const char *name; /* the device's id, or the remote's name */
+    const char *loss; /* why the tuner has stopped using it; otherwise "" */
+    double scale;     /* multiplies its times, to make them the first device's; 0 until a candidate has been timed on both */
+    uint32_t runs;    /* of candidates */
+    uint32_t compiles;
+} haul_station_info;
+
+/* Once the setting up has ended, gives the stations that run, and then those that compile. NULL past the last one. */
+HAUL_API const haul_station_info *haul_tuner_station(haul_tuner *tuner, uint32_t index);
+
+/* The other end of haul_tuner_add_remote. Only one thread may use it at a time. Requests hold code, so take them only from where
+ * you would take a library. */
+typedef struct haul_remote haul_remote;
+
+/* `device` is an id from this machine's list of devices, or "cpu:TARGET", and candidates run on it in a worker. With NULL the
+ * remote only compiles. It then keeps nothing between requests, so any such remote can answer any of them. */
+HAUL_API haul_status haul_remote_create(const char *device, haul_remote **out_remote, haul_diag **out_diag);
+/* The reply lasts until the next call. A candidate's rejection is a reply, and no failure. It fails if the tuner has another
+ * version of haul, or expects another device. */
+HAUL_API haul_status haul_remote_answer(haul_remote *remote, const void *request, size_t size, const void **out_reply,
+                                        size_t *out_size, haul_diag **out_diag);
+HAUL_API void haul_remote_destroy(haul_remote *remote);
 
 /* The worker is the small program haul-worker, which loads the very libhaul that started it, and so needs no search path. It is
  * the first of these that exists:

@@ -12,7 +12,7 @@
 enum { MARK_BYTES = 8, HEADER_BYTES = MARK_BYTES + 8, LONGEST_POLL_MS = 60000 };
 
 /* Its number changes with any message's form. */
-static const char mark[MARK_BYTES] = "haul w3";
+static const char mark[MARK_BYTES] = "haul w4";
 
 void hl_purpose_form(hl_wire *w, void *message) {
     const char *version = haul_version();
@@ -68,6 +68,14 @@ static void read_message(void *context) {
     hl_wire_check(&r->wire, r->wire.at == r->wire.end, "length");
 }
 
+haul_status hl_message_read(const char *bytes, size_t size, const char *subject, hl_message_form form, void *out_message,
+                            haul_diag **out_diag) {
+    hl_escape escape = {0};
+    hl_arena unused = {.escape = &escape};
+    reading r = {{NULL, bytes, bytes + size, &unused, subject}, form, out_message};
+    return hl_try(&escape, read_message, &r, out_diag);
+}
+
 haul_status hl_channel_receive(hl_channel *channel, hl_message_form form, void *out_message, hl_text *out_bytes,
                                haul_diag **out_diag) {
     char header[HEADER_BYTES] = {0};
@@ -81,9 +89,5 @@ haul_status hl_channel_receive(hl_channel *channel, hl_message_form form, void *
     if (!out_bytes->data) return hl_fail_memory(out_diag);
     transfer(channel, out_bytes->data, size, false);
     if (channel->state != HL_CHANNEL_OPEN) return HAUL_OK;
-    hl_escape escape = {0};
-    hl_arena unused = {.escape = &escape};
-    reading r = {
-        {NULL, out_bytes->data, out_bytes->data + size, &unused, "a message between haul and its worker"}, form, out_message};
-    return hl_try(&escape, read_message, &r, out_diag);
+    return hl_message_read(out_bytes->data, size, "a message between haul and its worker", form, out_message, out_diag);
 }

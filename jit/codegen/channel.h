@@ -6,6 +6,9 @@
 
 /* A message is a struct, and the function that moves it over a wire. What a receiver gets points into the bytes that came. */
 typedef void (*hl_message_form)(hl_wire *w, void *message);
+/* The bytes must be exactly one message. `subject` names them in a refusal. */
+haul_status hl_message_read(const char *bytes, size_t size, const char *subject, hl_message_form form, void *out_message,
+                            haul_diag **out_diag);
 
 typedef struct hl_channel {
     int socket;

@@ -1,4 +1,4 @@
-/* A pool of threads that take tasks in order. One thread drives it. */
+/* A pool of threads that take tasks in order. One thread drives it, though any may submit a task. */
 #ifndef HL_COMPILE_CREW_H
 #define HL_COMPILE_CREW_H
 

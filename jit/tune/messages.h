@@ -1,5 +1,7 @@
 /* What a tuner and its worker say to each other. The tuner sends a greeting and then orders, and each gets a reply. An order
- * whose program loads gets one more before that, with the outcome pending. */
+ * that is about to run gets one more before that, with the outcome pending.
+ *
+ * A remote gets requests, and gives exactly one reply to each. */
 #ifndef HL_TUNE_MESSAGES_H
 #define HL_TUNE_MESSAGES_H
 
@@ -23,6 +25,30 @@ typedef struct hl_reply {
     const char *text;   /* that reason, or the failure's */
 } hl_reply;
 
+typedef struct hl_request {
+    enum { HL_TO_POSE, HL_TO_RUN, HL_TO_MAKE_CODE } kind;
+    const char *target;
+    /* To pose a problem, on the device that the tuner expects: */
+    const char *card;
+    hl_problem *problem;
+    /* To run: */
+    hl_order order;
+    /* To make code: */
+    const char *kernel; /* as text */
+    haul_compile_options options;
+} hl_request;
+
+/* What a remote made of a request. The reply's status is that of a compile, and its text is then the bare message. */
+typedef struct hl_answer {
+    hl_reply reply;
+    double last_ms; /* as a worker has it */
+    hl_loc loc;
+    const char *program; /* saved */
+    size_t program_size;
+} hl_answer;
+
+void hl_request_form(hl_wire *w, void *message);
+void hl_answer_form(hl_wire *w, void *message);
 void hl_greeting_form(hl_wire *w, void *message);
 void hl_order_form(hl_wire *w, void *message);
 void hl_reply_form(hl_wire *w, void *message);

@@ -8,9 +8,8 @@
  * named by a hash of these very words, so to change them is to change the format. */
 static void describe_subject(const haul_tuner *tuner, hl_record *record) {
     hl_text *out = &record->subject;
-    const haul_device_info *device = haul_device_get_info(tuner->device);
-    hl_text_format(out, "\n# kernel %s\n# target %s", tuner->name, device->target);
-    hl_record_describe(record, "device", device->name);
+    hl_text_format(out, "\n# kernel %s\n# target %s", tuner->name, tuner->target->name);
+    hl_record_describe(record, "device", tuner->stations.card);
     hl_record_describe(record, "problem", tuner->options.problem);
     hl_text_format(out, "\n# options warm_l2=%d measure=%d strict=%d opt_level=%u mbarrier_timeout_ms=%u",
                    (tuner->options.flags & HAUL_TUNE_WARM_L2) != 0, tuner->measure.call != NULL,
@@ -75,7 +74,10 @@ haul_status hl_recall_write(const haul_trial *trial, haul_diag **out_diag) {
                       .ms = info->ms,
                       .repetitions = info->repetitions,
                       .is_checked = info->is_checked,
-                      .is_unlisted = !hl_space_lists(&tuner->space, trial->values)};
+                      .is_unlisted = !hl_space_lists(&tuner->space, trial->values),
+                      .is_retried = trial->is_reopened,
+                      .is_hampered = trial->is_hampered,
+                      .is_scaled = trial->is_scaled};
     if (hl_record_append(&tuner->record, &entry)) return HAUL_OK;
     if (errno == ENOMEM) return hl_fail_memory(out_diag);
     if (tuner->options.records)
@@ -94,6 +96,7 @@ static bool has_expectations(const haul_tuner *tuner) {
 static bool only_looks_up(const haul_tuner *tuner) { return tuner->problem.count && !has_expectations(tuner); }
 
 static bool still_holds(const haul_tuner *tuner, const hl_entry *entry) {
+    if (entry->outcome == HAUL_OUTCOME_DROPPED && !hl_tuner_drops(tuner)) return false;
     return only_looks_up(tuner) || entry->conditions == tuner->conditions[hl_has_passed(entry->outcome)];
 }
 
@@ -108,6 +111,13 @@ static void renew(const haul_trial *trial, hl_entry entry) {
     if (trial->tuner->record.path.data && !only_looks_up(trial->tuner)) (void)hl_record_append(&trial->tuner->record, &entry);
 }
 
+/* A search that resumes must learn what it learned before, or it would choose other candidates. */
+static double first_time(const hl_record *record, const hl_entry *entry) {
+    for (const hl_entry *older = entry; older; older = hl_record_older(record, older))
+        if (!older->is_retried && older->outcome == HAUL_OUTCOME_TIMED && older->code == entry->code) return older->ms;
+    return entry->ms;
+}
+
 haul_status hl_recall_trial(haul_trial *trial, haul_diag **out_diag) {
     const hl_record *record = &trial->tuner->record;
     const hl_entry *newest = trial->is_reopened ? NULL : hl_record_find(record, trial->record_label.data), *entry = newest;
@@ -117,6 +127,9 @@ haul_status hl_recall_trial(haul_trial *trial, haul_diag **out_diag) {
     if (entry != newest || (trial->kernel_hash && entry->kernel != trial->kernel_hash)) renew(trial, *entry);
     trial->info.is_recalled = true;
     trial->is_checked = entry->is_checked;
+    trial->is_hampered = entry->is_hampered;
+    trial->is_scaled = entry->is_scaled;
+    trial->first_ms = first_time(record, entry);
     trial->code_hash = entry->code;
     trial->validation = entry->validation;
     trial->verdict.ms = entry->ms;
@@ -124,10 +137,17 @@ haul_status hl_recall_trial(haul_trial *trial, haul_diag **out_diag) {
     return hl_results_settle_as(trial, entry->outcome, out_diag, "%s", entry->reason);
 }
 
+bool hl_recall_has_code(const haul_tuner *tuner, uint64_t code) {
+    for (uint32_t i = 0; i < tuner->record.count; i++)
+        if (tuner->record.entries[i].code == code && still_holds(tuner, &tuner->record.entries[i])) return true;
+    return false;
+}
+
+bool hl_tuner_can_retry(const haul_tuner *tuner) { return hl_can_build(&tuner->maker) && has_expectations(tuner); }
+
 bool hl_recall_is_unproven(const haul_trial *trial) {
-    const haul_tuner *tuner = trial->tuner;
-    return trial->info.is_recalled && hl_has_passed(trial->info.outcome) && hl_can_build(&tuner->maker) &&
-           has_expectations(tuner) && trial->validation != hl_validation_of(tuner);
+    return trial->info.is_recalled && hl_has_passed(trial->info.outcome) && hl_tuner_can_retry(trial->tuner) &&
+           trial->validation != hl_validation_of(trial->tuner);
 }
 
 /* The entry that would lead, if any, among those that are candidates here and have not been looked up. A searcher's own choice is

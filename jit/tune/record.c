@@ -19,15 +19,15 @@
 #include <unistd.h>
 
 enum { FORMAT_VERSION = 1, HEXADECIMAL = 16 };
-enum { CHECKED = 1, UNLISTED = 2 };
+enum { CHECKED = 1, UNLISTED = 2, RETRIED = 4, HAMPERED = 8, SCALED = 16 };
 
 static const char first_words[] = "haul tuning record ", byte_order_mark[] = "\xef\xbb\xbf";
 static const uint64_t max_bytes = UINT64_C(1) << 30;
 
 const char *haul_outcome_name(haul_outcome outcome) {
     static const char *const names[] = {"pending", "timed",    "untimed", "duplicate", "excluded", "unfit",
-                                        "wrong",   "findings", "fault",   "timeout",   "refused"};
-    _Static_assert(HL_COUNT(names) == HAUL_OUTCOME_REFUSED + 1, "an outcome has no name");
+                                        "wrong",   "findings", "fault",   "timeout",   "refused",  "dropped"};
+    _Static_assert(HL_COUNT(names) == HAUL_OUTCOME_DROPPED + 1, "an outcome has no name");
     return outcome < HL_COUNT(names) ? names[outcome] : NULL;
 }
 
@@ -61,6 +61,9 @@ static bool read_line(char *line, hl_entry *entry) {
     uint64_t flags = take_number(&line);
     entry->is_checked = flags & CHECKED;
     entry->is_unlisted = flags & UNLISTED;
+    entry->is_retried = flags & RETRIED;
+    entry->is_hampered = flags & HAMPERED;
+    entry->is_scaled = flags & SCALED;
     entry->kernel = take_number(&line);
     entry->code = take_number(&line);
     entry->conditions = take_number(&line);
@@ -141,11 +144,12 @@ const hl_entry *hl_record_older(const hl_record *record, const hl_entry *entry) 
 }
 
 static void write_line(hl_text *out, const hl_entry *entry) {
+    unsigned flags = CHECKED * entry->is_checked | UNLISTED * entry->is_unlisted | RETRIED * entry->is_retried |
+                     HAMPERED * entry->is_hampered | SCALED * entry->is_scaled;
     hl_text line = {0};
     hl_text_format(&line, "%s\t%s\t%" PRIx64 "\t%x\t%x\t%" PRIx64 "\t%" PRIx64 "\t%" PRIx64 "\t%" PRIx64 "\t%s",
                    haul_outcome_name(entry->outcome), entry->label, haul_float_to_bits(HAUL_F64, entry->ms), entry->repetitions,
-                   (entry->is_checked ? CHECKED : 0U) | (entry->is_unlisted ? UNLISTED : 0U), entry->kernel, entry->code,
-                   entry->conditions, entry->validation, entry->reason);
+                   flags, entry->kernel, entry->code, entry->conditions, entry->validation, entry->reason);
     out->failed |= line.failed;
     if (!line.failed) {
         line.length = trim(line.data);

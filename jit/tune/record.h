@@ -14,6 +14,9 @@ typedef struct hl_entry {
     double ms;
     uint32_t repetitions;
     bool is_checked, is_unlisted;
+    bool is_retried;  /* an earlier entry has what the search learned from */
+    bool is_hampered; /* it spills or cannot be resident */
+    bool is_scaled;   /* its time is from another device than the first that the search still had */
 } hl_entry;
 
 /* Write the subject, and zero the rest. */

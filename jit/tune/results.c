@@ -30,6 +30,11 @@ static void put_in_rank(haul_trial *trial) {
     else if (tuner->ranked_count > 1) drop_program(ranked[1]);
 }
 
+static void publish_best(haul_tuner *tuner) {
+    const haul_trial *leader = hl_results_leader(tuner);
+    hl_stations_set_best(&tuner->stations, leader ? leader->info.ms : 0);
+}
+
 haul_status hl_results_settle(haul_trial *trial, haul_diag **out_diag) {
     const hl_verdict *verdict = &trial->verdict;
     haul_trial_info *info = &trial->info;
@@ -43,7 +48,12 @@ haul_status hl_results_settle(haul_trial *trial, haul_diag **out_diag) {
     haul_kernel_destroy(trial->kernel);
     haul_kernel_destroy(trial->screen_kernel);
     trial->kernel = trial->screen_kernel = NULL;
+    hl_turn_forget(trial);
+    if (info->outcome == HAUL_OUTCOME_TIMED && !info->is_recalled && (!trial->is_reopened || trial->first_ms == 0))
+        trial->first_ms = info->ms;
+    if (hl_has_passed(info->outcome) && !trial->is_hampered) trial->tuner->has_unhampered_pass = true;
     put_in_rank(trial);
+    publish_best(trial->tuner);
     return verdict->reason.failed ? hl_fail_memory(out_diag) : hl_recall_write(trial, out_diag);
 }
 
@@ -59,9 +69,11 @@ haul_status hl_results_settle_as(haul_trial *trial, haul_outcome outcome, haul_d
 
 void hl_results_reopen(haul_trial *trial) {
     take_from_rank(trial);
+    publish_best(trial->tuner);
     trial->info = (haul_trial_info){.label = trial->info.label, .values = trial->values, .reason = ""};
     trial->kernel_hash = trial->code_hash = trial->validation = 0;
-    trial->is_checked = false;
+    trial->is_checked = trial->is_scaled = false;
+    trial->runner = NULL;
     trial->is_reopened = true;
 }
 
@@ -73,4 +85,8 @@ uint32_t haul_tuner_trial_count(const haul_tuner *tuner) { return tuner ? tuner-
 
 const haul_trial *haul_tuner_trial(const haul_tuner *tuner, uint32_t rank) {
     return rank < haul_tuner_trial_count(tuner) ? tuner->ranked[rank] : NULL;
+}
+
+const haul_station_info *haul_tuner_station(haul_tuner *tuner, uint32_t index) {
+    return tuner && tuner->is_set_up ? hl_stations_show(&tuner->stations, index) : NULL;
 }

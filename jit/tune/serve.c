@@ -12,7 +12,9 @@ static haul_status answer(hl_channel *channel, haul_diag *diag, const hl_verdict
     return status;
 }
 
-static void report_loaded(void *channel) { (void)answer(channel, NULL, &(hl_verdict){0}, NULL); }
+static void report_loaded(void *channel, hl_footprint footprint) {
+    (void)answer(channel, NULL, &(hl_verdict){.footprint = footprint}, NULL);
+}
 
 static haul_status obey(hl_channel *channel, hl_stand *stand, const hl_order *order, haul_diag **out_diag) {
     haul_program *program = NULL;

@@ -7,11 +7,18 @@
 #include <math.h>
 #include <string.h>
 
-enum { MAX_VALUES = 1 << 16 };
+enum { MAX_VALUES = 1 << 16, USUAL_AHEAD = 8, AHEAD_FOR_A_RUNNER = 2 };
 enum {
     KNOWN_FLAGS = HAUL_TUNE_RANDOM | HAUL_TUNE_ISOLATE | HAUL_TUNE_SCREEN | HAUL_TUNE_WARM_L2 | HAUL_TUNE_FRESH |
-                  HAUL_TUNE_NO_RECORD | HAUL_TUNE_IN_PROCESS
+                  HAUL_TUNE_NO_RECORD | HAUL_TUNE_IN_PROCESS | HAUL_TUNE_IN_ORDER | HAUL_TUNE_NO_DROPS | HAUL_TUNE_ALL_GPUS
 };
+
+#define CLASH(a, b) {(a) | (b), #a " and " #b}
+static const struct clash {
+    uint32_t flags;
+    const char *names;
+} clashes[] = {CLASH(HAUL_TUNE_ISOLATE, HAUL_TUNE_IN_PROCESS), CLASH(HAUL_TUNE_ALL_GPUS, HAUL_TUNE_IN_PROCESS),
+               CLASH(HAUL_TUNE_RANDOM, HAUL_TUNE_IN_ORDER)};
 
 void hl_tuner_defer(haul_tuner *tuner, const char *format, ...) {
     if (tuner->mistake) return;
@@ -46,9 +53,12 @@ static haul_status read_options(haul_tuner *tuner, const haul_tune_options *thei
     if (ours->flags & ~KNOWN_FLAGS)
         return hl_fail(out_diag, HAUL_ERROR_ARGUMENT, "haul_tuner_create: the flags hold the unknown bits %#x",
                        ours->flags & ~KNOWN_FLAGS);
-    if (ours->flags & HAUL_TUNE_ISOLATE && ours->flags & HAUL_TUNE_IN_PROCESS)
-        return hl_fail(out_diag, HAUL_ERROR_ARGUMENT,
-                       "haul_tuner_create: HAUL_TUNE_ISOLATE and HAUL_TUNE_IN_PROCESS exclude each other");
+    for (const struct clash *clash = clashes; clash < clashes + HL_COUNT(clashes); clash++)
+        if ((ours->flags & clash->flags) == clash->flags)
+            return hl_fail(out_diag, HAUL_ERROR_ARGUMENT, "haul_tuner_create: %s exclude each other", clash->names);
+    if (ours->ahead > HAUL_MAX_TUNE_AHEAD)
+        return hl_fail(out_diag, HAUL_ERROR_ARGUMENT, "haul_tuner_create: `ahead` is %llu, and may be %d at most",
+                       (unsigned long long)ours->ahead, HAUL_MAX_TUNE_AHEAD);
     HL_TRY(hl_read_compile_options(&tuner->compile, ours->compile, out_diag));
     tuner->compile.size = sizeof tuner->compile;
     ours->compile = &tuner->compile;
@@ -72,7 +82,7 @@ haul_status haul_tuner_create(const char *name, haul_device *device, const haul_
     tuner->name = keep_string(tuner, name);
     tuner->space.size = 1;
     tuner->stand.problem = &tuner->problem;
-    tuner->worker.greeting = (hl_greeting){device->id, &tuner->problem};
+    hl_stations_start(&tuner->stations);
     haul_status status = read_options(tuner, options, out_diag);
     if (status == HAUL_OK) *out_tuner = tuner;
     else haul_tuner_destroy(tuner);
@@ -81,7 +91,8 @@ haul_status haul_tuner_create(const char *name, haul_device *device, const haul_
 
 void haul_tuner_destroy(haul_tuner *tuner) {
     if (!tuner) return;
-    hl_worker_stop(&tuner->worker);
+    hl_stations_release(&tuner->stations);
+    hl_learner_destroy(tuner->learner);
     hl_stand_release(&tuner->stand);
     hl_problem_release(&tuner->problem);
     hl_problem_release(&tuner->screen_problem);
@@ -92,6 +103,7 @@ void haul_tuner_destroy(haul_tuner *tuner) {
     haul_diag_destroy(tuner->mistake);
     hl_free((void *)tuner->trials);
     hl_free((void *)tuner->ranked);
+    hl_free((void *)tuner->history);
     hl_free(tuner);
 }
 
@@ -163,6 +175,26 @@ void haul_tuner_set_progress(haul_tuner *tuner, haul_tune_progress go_on, void *
     if (is_open(tuner, __func__)) SET_CALLBACK(progress, go_on);
 }
 
+static void add_station(haul_tuner *tuner, hl_station_list *list, const char *name, hl_link link) {
+    name = keep_string(tuner, name);
+    if (!tuner->mistake && !hl_stations_add(list, name, link, &tuner->problem)) (void)hl_fail_memory(&tuner->mistake);
+}
+
+void haul_tuner_add_remote(haul_tuner *tuner, const char *name, const char *card, haul_tune_send send, void *context) {
+    if (is_open(tuner, __func__) && (!name || !send)) hl_tuner_defer(tuner, "%s: %s is NULL", __func__, name ? "send" : "name");
+    if (!is_open(tuner, __func__)) return;
+    hl_stations *stations = &tuner->stations;
+    hl_station_list *list = card ? &stations->runners : &stations->compilers;
+    if (list->count == HL_MAX_THREADS) REFUSE("is one too many; a tuner has at most %d remotes of each kind", HL_MAX_THREADS);
+    if (card && tuner->options.flags & (HAUL_TUNE_IN_PROCESS | HAUL_TUNE_ALL_GPUS))
+        REFUSE("%s", "would run candidates elsewhere, so the tuner can have neither HAUL_TUNE_IN_PROCESS nor HAUL_TUNE_ALL_GPUS");
+    if (card && stations->card && strcmp(card, stations->card) != 0)
+        REFUSE("has the card '%.200s', and the others '%.200s'; times of different models cannot be compared", card,
+               stations->card);
+    if (card && !stations->card) stations->card = keep_string(tuner, card);
+    add_station(tuner, list, name, (hl_link){.send = send, .context = context});
+}
+
 void haul_tuner_begin_screen_problem(haul_tuner *tuner) {
     if (!is_open(tuner, __func__)) return;
     tuner->has_screen_problem = true;
@@ -226,4 +258,48 @@ void haul_tuner_expect(haul_tuner *tuner, const char *name, const void *expected
     view->expected = keep_array(tuner, view, expected);
     view->absolute = absolute;
     view->relative = relative;
+}
+
+/* The end of the setting up */
+
+static bool is_same_model(const haul_device_info *a, const haul_device_info *b) {
+    return a->backend == b->backend && a->multiprocessors == b->multiprocessors && strcmp(a->name, b->name) == 0 &&
+           strcmp(a->target, b->target) == 0;
+}
+
+/* A measuring callback has one device in mind, and takes the candidates one at a time. */
+static haul_status add_own_devices(haul_tuner *tuner, haul_diag **out_diag) {
+    const haul_device_info *own = haul_device_get_info(tuner->device), *other = NULL;
+    hl_station_list *runners = &tuner->stations.runners;
+    haul_device_list *list = NULL;
+    if (tuner->options.flags & HAUL_TUNE_ALL_GPUS && own->backend != HAUL_BACKEND_CPU && !tuner->measure.call)
+        HL_TRY(haul_device_list_create(&list, out_diag));
+    tuner->stations.card = own->name;
+    add_station(tuner, runners, own->id, (hl_link){0});
+    for (uint32_t i = 0; (other = haul_device_list_at(list, i)) && runners->count < HL_MAX_THREADS; i++)
+        if (is_same_model(own, other) && strcmp(own->id, other->id) != 0) add_station(tuner, runners, other->id, (hl_link){0});
+    haul_device_list_destroy(list);
+    return hl_tuner_report(tuner, out_diag);
+}
+
+haul_status hl_tuner_open(haul_tuner *tuner, haul_diag **out_diag) {
+    haul_tune_options *options = &tuner->options;
+    hl_stations *stations = &tuner->stations;
+    const haul_device_info *own = haul_device_get_info(tuner->device);
+    /* So that the order of the setters' calls does not choose the record. */
+    hl_problem_sort(&tuner->problem);
+    hl_problem_sort(&tuner->screen_problem);
+    if (!stations->runners.count) HL_TRY(add_own_devices(tuner, out_diag));
+    tuner->is_on_cpu = own->backend == HAUL_BACKEND_CPU && strcmp(stations->card, own->name) == 0;
+    hl_text_release(&stations->posing);
+    if (stations->runners.items[0].link.send)
+        HL_TRY(hl_link_write((hl_request){HL_TO_POSE, own->target, stations->card, .problem = &tuner->problem}, &stations->posing,
+                             out_diag));
+    if (!options->ahead) options->ahead = (uint64_t)hl_max(USUAL_AHEAD, AHEAD_FOR_A_RUNNER * stations->runners.count);
+    hl_learner_destroy(tuner->learner);
+    tuner->learner = NULL;
+    bool learns = (options->max_trials || options->budget_ms) && !(options->flags & (HAUL_TUNE_RANDOM | HAUL_TUNE_IN_ORDER));
+    if (learns && !(tuner->learner = hl_learner_create(&tuner->space, tuner->settings, options->seed)))
+        return hl_fail_memory(out_diag);
+    return hl_recall_open(tuner, out_diag);
 }

@@ -43,14 +43,16 @@ uint64_t hl_space_shuffle(const hl_tune_space *space, uint64_t seed, uint64_t in
     return index;
 }
 
-bool hl_space_lists(const hl_tune_space *space, const int64_t *values) {
+uint64_t hl_space_index(const hl_tune_space *space, const int64_t *values) {
+    uint64_t index = 0;
     for (uint32_t i = 0; i < space->count; i++) {
         const struct hl_tune_param *param = &space->params[i];
         uint32_t at = 0;
         while (at < param->count && param->values[at] != values[i]) at++;
-        if (at == param->count) return false;
+        if (at == param->count) return space->size;
+        index = index * param->count + at;
     }
-    return true;
+    return index;
 }
 
 void hl_space_write_label(const hl_tune_space *space, const int64_t *values, bool for_record, hl_text *out) {

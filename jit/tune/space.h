@@ -23,7 +23,11 @@ void hl_space_values(const hl_tune_space *space, uint64_t index, int64_t *out_va
 /* A permutation of the indices that the seed chooses. It takes no memory, however large the space. */
 uint64_t hl_space_shuffle(const hl_tune_space *space, uint64_t seed, uint64_t index);
 
-bool hl_space_lists(const hl_tune_space *space, const int64_t *values);
+/* The index of a combination, or the space's size if a value is not listed. */
+uint64_t hl_space_index(const hl_tune_space *space, const int64_t *values);
+static inline bool hl_space_lists(const hl_tune_space *space, const int64_t *values) {
+    return hl_space_index(space, values) < space->size;
+}
 
 /* A record's labels are in order of name, so that the order of the parameters does not matter to it. */
 void hl_space_write_label(const hl_tune_space *space, const int64_t *values, bool for_record, hl_text *out);

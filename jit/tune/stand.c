@@ -157,26 +157,47 @@ static haul_outcome outcome_of(haul_status failure) {
     return failure == HAUL_ERROR_DEVICE_LOST ? HAUL_OUTCOME_FAULT : HAUL_OUTCOME_UNFIT;
 }
 
-haul_status hl_stand_try(hl_stand *stand, const haul_program *program, const hl_timing *timing, hl_verdict *out_verdict,
-                         haul_diag **out_diag) {
+/* Makes a failure, which it destroys, the candidate's verdict, unless it is the stand's own. */
+static haul_status reject(haul_diag *failure, hl_verdict *verdict, haul_diag **out_diag) {
+    haul_status status = haul_diag_status(failure);
+    if (status == HAUL_ERROR_MEMORY || status == HAUL_ERROR_INTERNAL) return hl_diag_deliver(failure, out_diag);
+    *verdict = (hl_verdict){outcome_of(status), .loses_device = status == HAUL_ERROR_DEVICE_LOST};
+    hl_text_add(&verdict->reason, haul_diag_text(failure));
+    haul_diag_destroy(failure);
+    return HAUL_OK;
+}
+
+static hl_footprint footprint_of(const hl_stand *stand, const haul_function *function) {
+    const haul_function_info *info = haul_function_get_info(function);
+    if (!info || haul_device_get_info(stand->device)->backend == HAUL_BACKEND_CPU) return (hl_footprint){0};
+    return (hl_footprint){info->local_bytes, !info->blocks_per_multiprocessor};
+}
+
+static haul_status try_loaded(hl_stand *stand, const haul_program *program, haul_function *function, const hl_timing *timing,
+                              hl_verdict *verdict, haul_diag **out_diag) {
     HL_TRY(prepare(stand, program, timing, out_diag));
-    haul_function *function = NULL;
     haul_launch *launch = NULL;
     haul_diag *diag = NULL;
-    haul_status status = haul_function_load(stand->device, program, &function, &diag);
-    if (status == HAUL_OK) status = haul_launch_create(function, &launch, &diag);
+    haul_status status = haul_launch_create(function, &launch, &diag);
     if (status == HAUL_OK) bind(stand, program, launch);
-    if (status == HAUL_OK && stand->on_loaded) stand->on_loaded(stand->context);
-    if (status == HAUL_OK) status = run(stand, launch, timing, out_verdict, &diag);
+    if (status == HAUL_OK && stand->on_loaded) stand->on_loaded(stand->context, footprint_of(stand, function));
+    if (status == HAUL_OK) status = run(stand, launch, timing, verdict, &diag);
     haul_launch_destroy(launch);
+    return status == HAUL_OK ? HAUL_OK : reject(diag, verdict, out_diag);
+}
+
+haul_status hl_stand_try(hl_stand *stand, const haul_program *program, const hl_timing *timing, hl_verdict *out_verdict,
+                         haul_diag **out_diag) {
+    haul_function *function = NULL;
+    haul_diag *diag = NULL;
+    haul_status status = haul_function_load(stand->device, program, &function, &diag);
+    hl_footprint footprint = footprint_of(stand, function);
+    if (status != HAUL_OK) status = reject(diag, out_verdict, out_diag);
+    else if (timing->drops && hl_is_hampered(footprint, timing->most_local_bytes)) out_verdict->outcome = HAUL_OUTCOME_DROPPED;
+    else status = try_loaded(stand, program, function, timing, out_verdict, out_diag);
     haul_function_destroy(function);
-    if (status == HAUL_ERROR_MEMORY || status == HAUL_ERROR_INTERNAL) return hl_diag_deliver(diag, out_diag);
-    if (status != HAUL_OK) {
-        *out_verdict = (hl_verdict){outcome_of(status), .loses_device = status == HAUL_ERROR_DEVICE_LOST};
-        hl_text_add(&out_verdict->reason, haul_diag_text(diag));
-        haul_diag_destroy(diag);
-    }
-    return out_verdict->reason.failed ? hl_fail_memory(out_diag) : HAUL_OK;
+    out_verdict->footprint = footprint;
+    return status == HAUL_OK && out_verdict->reason.failed ? hl_fail_memory(out_diag) : status;
 }
 
 void hl_stand_release(hl_stand *stand) {

@@ -5,11 +5,26 @@
 #include "haul/tune.h"
 #include "tune/problem.h"
 
+static inline bool hl_has_passed(haul_outcome outcome) {
+    return outcome == HAUL_OUTCOME_TIMED || outcome == HAUL_OUTCOME_UNTIMED;
+}
+
+/* What the driver says of a candidate that it has loaded. */
+typedef struct hl_footprint {
+    uint32_t local_bytes; /* for each thread */
+    bool has_no_room;     /* on a multiprocessor, for even one block */
+} hl_footprint;
+
+static inline bool hl_is_hampered(hl_footprint footprint, uint32_t most_local_bytes) {
+    return footprint.has_no_room || footprint.local_bytes > most_local_bytes;
+}
+
 typedef struct hl_verdict {
     haul_outcome outcome;
     double ms;
     uint32_t repetitions;
     bool loses_device; /* this process can run nothing more on it */
+    hl_footprint footprint;
     hl_text reason;
 } hl_verdict;
 
@@ -17,6 +32,8 @@ typedef struct hl_timing {
     bool is_wanted, flushes_l2;
     double best_ms; /* of the candidates so far, or 0 */
     uint32_t timeout_ms;
+    bool drops; /* a candidate that is hampered is not run, and its verdict has no reason */
+    uint32_t most_local_bytes;
 } hl_timing;
 
 enum { HL_MAX_REPETITIONS = 50 };
@@ -25,7 +42,7 @@ enum { HL_MAX_REPETITIONS = 50 };
 typedef struct hl_stand {
     haul_device *device;
     const hl_problem *problem;
-    void (*on_loaded)(void *context); /* called between the load of a candidate and its first run */
+    void (*on_loaded)(void *context, hl_footprint footprint); /* called between the load of a candidate and its first run */
     void *context;
     struct hl_stand_view {
         haul_access access;      /* by the current candidate */

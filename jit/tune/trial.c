@@ -8,8 +8,6 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { GPU_TIMEOUT_MS = 30000, CPU_TIMEOUT_MS = 600000, LEAST_TIMEOUT_MS = 3000, PATIENCE = 10 };
-
 static void start_trial(haul_trial *trial, haul_tuner *tuner, const int64_t *values) {
     *trial = (haul_trial){.info = {.label = "", .values = trial->values, .reason = ""}, .tuner = tuner};
     for (uint32_t i = 0; i < tuner->space.count; i++) trial->values[i] = values[i];
@@ -37,7 +35,8 @@ static bool grow(haul_trial ***list, uint32_t capacity) {
 haul_status hl_trial_create(haul_tuner *tuner, const int64_t *values, haul_trial **out_trial, haul_diag **out_diag) {
     if (tuner->trial_count == tuner->capacity) {
         uint32_t capacity = 2 * tuner->capacity + 16;
-        if (!grow(&tuner->trials, capacity) || !grow(&tuner->ranked, capacity)) return hl_fail_memory(out_diag);
+        if (!grow(&tuner->trials, capacity) || !grow(&tuner->ranked, capacity) || !grow(&tuner->history, capacity))
+            return hl_fail_memory(out_diag);
         tuner->capacity = capacity;
     }
     haul_trial *trial = hl_malloc(sizeof *trial);
@@ -60,6 +59,7 @@ void hl_trial_destroy(haul_trial *trial) {
     haul_kernel_destroy(trial->screen_kernel);
     haul_program_destroy(trial->program);
     haul_diag_destroy(trial->failure);
+    hl_turn_forget(trial);
     hl_text_release(&trial->verdict.reason);
     hl_text_release(&trial->label);
     hl_text_release(&trial->record_label);
@@ -215,18 +215,15 @@ static haul_status screen(haul_trial *trial, haul_diag **out_diag) {
     return HAUL_OK;
 }
 
-/* With a measuring callback and no arguments, the tuner runs nothing itself. */
-static bool validates(const haul_tuner *tuner) { return tuner->problem.count || !tuner->measure.call; }
-
 static haul_status compile_and_check(haul_trial *trial, haul_diag **out_diag) {
-    const haul_tuner *tuner = trial->tuner;
+    haul_tuner *tuner = trial->tuner;
     uint32_t flags = tuner->options.flags;
-    HL_TRY(haul_compile(trial->kernel, tuner->target->name, &tuner->compile, &trial->program, out_diag));
+    HL_TRY(hl_stations_compile(&tuner->stations, trial->kernel, tuner->target->name, &tuner->compile, &trial->program, out_diag));
     HL_TRY(hash_code(trial, out_diag));
-    if (validates(tuner)) HL_TRY(hl_problem_check(&tuner->problem, trial->program, out_diag));
-    if (flags & HAUL_TUNE_SCREEN && (tuner->has_screen_problem || !hl_is_on_cpu(tuner))) HL_TRY(screen(trial, out_diag));
+    if (hl_tuner_validates(tuner)) HL_TRY(hl_problem_check(&tuner->problem, trial->program, out_diag));
+    if (flags & HAUL_TUNE_SCREEN && (tuner->has_screen_problem || !tuner->is_on_cpu)) HL_TRY(screen(trial, out_diag));
     if (trial->verdict.outcome) return HAUL_OK;
-    bool validates_here = hl_is_on_cpu(tuner) && validates(tuner) && flags & HAUL_TUNE_IN_PROCESS;
+    bool validates_here = tuner->is_on_cpu && hl_tuner_validates(tuner) && flags & HAUL_TUNE_IN_PROCESS;
     return validates_here ? run_on_checker(trial, trial->program, &tuner->problem, out_diag) : HAUL_OK;
 }
 
@@ -235,33 +232,12 @@ void hl_trial_compile(void *context) {
     haul_program_destroy(trial->program);
     trial->program = NULL;
     clear_verdict(trial);
+    hl_turn_forget(trial);
     (void)compile_and_check(trial, &trial->failure);
     trial->is_compiled = true;
 }
 
 /* Finishing */
-
-/* A candidate that takes far longer than all that have passed cannot win, so a hang need not cost the whole default. */
-static uint32_t timeout_ms(const haul_tuner *tuner) {
-    if (tuner->options.timeout_ms) return tuner->options.timeout_ms;
-    if (hl_is_on_cpu(tuner)) return CPU_TIMEOUT_MS;
-    return (uint32_t)(tuner->longest_pass_ms > 0 ? fmin(LEAST_TIMEOUT_MS + PATIENCE * tuner->longest_pass_ms, GPU_TIMEOUT_MS)
-                                                 : GPU_TIMEOUT_MS);
-}
-
-static haul_status run_on_device(haul_trial *trial, haul_diag **out_diag) {
-    haul_tuner *tuner = trial->tuner;
-    const haul_trial *leader = hl_results_leader(tuner);
-    hl_timing timing = {!hl_is_on_cpu(tuner) && !tuner->measure.call, !(tuner->options.flags & HAUL_TUNE_WARM_L2),
-                        leader ? leader->info.ms : 0, timeout_ms(tuner)};
-    if (tuner->options.flags & HAUL_TUNE_IN_PROCESS)
-        HL_TRY(hl_stand_try(&tuner->stand, trial->program, &timing, &trial->verdict, out_diag));
-    else HL_TRY(hl_worker_try(&tuner->worker, trial->program, &timing, &trial->verdict, out_diag));
-    if (!hl_has_passed(trial->verdict.outcome)) return HAUL_OK;
-    trial->is_checked |= hl_is_on_cpu(tuner);
-    tuner->longest_pass_ms = fmax(tuner->longest_pass_ms, tuner->worker.last_ms);
-    return HAUL_OK;
-}
 
 static haul_status measure_by_callback(haul_trial *trial, haul_diag **out_diag) {
     const haul_tuner *tuner = trial->tuner;
@@ -285,6 +261,7 @@ static haul_status settle_as_duplicate(haul_trial *trial, const haul_trial *orig
     clear_verdict(trial);
     trial->twin = original;
     trial->verdict.ms = original->info.ms;
+    trial->first_ms = original->first_ms;
     if (hl_has_passed(original->info.outcome) || hl_is_pending(original))
         return hl_results_settle_as(trial, HAUL_OUTCOME_DUPLICATE, out_diag, "the same code as %s", original->info.label);
     return hl_results_settle_as(trial, original->info.outcome, out_diag, "%s", original->info.reason);
@@ -297,7 +274,7 @@ static haul_status finish_compiled(haul_trial *trial, haul_diag **out_diag) {
         if (tuner->ranked[i]->code_hash == trial->code_hash) return settle_as_duplicate(trial, tuner->ranked[i], out_diag);
     if (!trial->verdict.outcome || hl_has_passed(trial->verdict.outcome)) HL_TRY(hl_recall_trial(trial, out_diag));
     if (!hl_is_pending(trial)) return HAUL_OK;
-    if (!trial->verdict.outcome && validates(tuner)) HL_TRY(run_on_device(trial, out_diag));
+    HL_TRY(hl_turn_take(trial, out_diag));
     if (hl_has_passed(trial->verdict.outcome)) trial->validation = hl_validation_of(tuner);
     bool is_rejected = trial->verdict.outcome && !hl_has_passed(trial->verdict.outcome);
     if (tuner->measure.call && !is_rejected) return measure_by_callback(trial, out_diag);
@@ -323,7 +300,7 @@ haul_status hl_trial_finish(haul_trial *trial, haul_diag **out_diag) {
     return status;
 }
 
-haul_status hl_trial_retry(haul_trial *trial, haul_diag **out_diag) {
+static haul_status try_again(haul_trial *trial, haul_diag **out_diag) {
     const haul_tuner *tuner = trial->tuner;
     hl_results_reopen(trial);
     trial->twin = NULL;
@@ -333,6 +310,13 @@ haul_status hl_trial_retry(haul_trial *trial, haul_diag **out_diag) {
         if (tuner->trials[i]->info.outcome == HAUL_OUTCOME_DUPLICATE && tuner->trials[i]->twin == trial)
             HL_TRY(settle_as_duplicate(tuner->trials[i], trial, out_diag));
     return HAUL_OK;
+}
+
+haul_status hl_trial_retry(haul_trial *trial, haul_diag **out_diag) {
+    hl_take_this(trial);
+    haul_status status = try_again(trial, out_diag);
+    if (status != HAUL_OK) hl_give_back(trial);
+    return status;
 }
 
 /* A pending trial's program may be in another thread's hands, unless the trial has got as far as its code's hash. */

@@ -50,13 +50,13 @@ static haul_status make_ready(hl_worker *worker, haul_diag **out_diag) {
     return status;
 }
 
-haul_status hl_worker_try(hl_worker *worker, const haul_program *program, const hl_timing *timing, hl_verdict *out_verdict,
-                          haul_diag **out_diag) {
-    hl_order order = {.timing = *timing};
-    HL_TRY(haul_program_output(program, HAUL_OUTPUT_SAVED, &order.program, &order.program_size, out_diag));
+haul_status hl_worker_try(hl_worker *worker, hl_order *order, hl_verdict *out_verdict, haul_diag **out_diag) {
     HL_TRY(make_ready(worker, out_diag));
-    HL_TRY(exchange(worker, hl_order_form, &order, PREPARING_MS, out_verdict, out_diag));
+    HL_TRY(exchange(worker, hl_order_form, order, PREPARING_MS, out_verdict, out_diag));
     if (out_verdict->outcome != HAUL_OUTCOME_PENDING) return HAUL_OK;
     hl_text_release(&out_verdict->reason);
-    return exchange(worker, NULL, NULL, timing->timeout_ms, out_verdict, out_diag);
+    hl_footprint footprint = out_verdict->footprint;
+    haul_status status = exchange(worker, NULL, NULL, order->timing.timeout_ms, out_verdict, out_diag);
+    out_verdict->footprint = footprint;
+    return status;
 }

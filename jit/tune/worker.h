@@ -12,9 +12,8 @@ typedef struct hl_worker {
     double last_ms; /* that the last candidate's runs took */
 } hl_worker;
 
-/* As hl_stand_try. It starts a process when there is none, and ends one that hangs or loses its device. */
-haul_status hl_worker_try(hl_worker *worker, const haul_program *program, const hl_timing *timing, hl_verdict *out_verdict,
-                          haul_diag **out_diag);
+/* As hl_stand_try, for a saved program. It starts a process when there is none, and ends one that hangs or loses its device. */
+haul_status hl_worker_try(hl_worker *worker, hl_order *order, hl_verdict *out_verdict, haul_diag **out_diag);
 void hl_worker_stop(hl_worker *worker);
 
 #endif

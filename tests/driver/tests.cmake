@@ -1,11 +1,12 @@
 # The fake driver has a name like those in Python wheels, which haul takes for a HIP runtime once the process has loaded it.
-foreach(fake amdhip64-fake old-fake)
+foreach(fake amdhip64-fake old-fake timing-fake)
   add_library(${fake} MODULE driver/fake/behaviour.c driver/fake/defaults.c)
   target_include_directories(${fake} PRIVATE "${PROJECT_SOURCE_DIR}/jit")
   target_compile_options(${fake} PRIVATE -Wno-unused-parameter)
   set_target_properties(${fake} PROPERTIES C_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
   add_dependencies(driver_helpers ${fake})
 endforeach()
+target_sources(timing-fake PRIVATE driver/fake/timing.c)
 target_compile_definitions(old-fake PRIVATE FAKE_OLD)
 target_compile_definitions(driver_helpers PUBLIC FAKE_DRIVER="$<TARGET_FILE:amdhip64-fake>" OLD_FAKE_DRIVER="$<TARGET_FILE:old-fake>")
 target_link_options(driver_launches PRIVATE "LINKER:--wrap=hl_malloc,--wrap=hl_realloc,--wrap=hl_launch_check")

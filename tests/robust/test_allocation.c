@@ -165,6 +165,25 @@ static haul_status tune(const char *id, haul_diag **diag) {
     return status;
 }
 
+/* Long enough for the model to choose. */
+static haul_status learn(const char *id, haul_diag **diag) {
+    haul_device *device = NULL;
+    haul_tuner *tuner = NULL;
+    haul_tune_options options = {sizeof options, HAUL_TUNE_NO_RECORD, .max_trials = 6, .ahead = 1};
+    haul_status status = haul_device_open(id, &device, diag);
+    STEP(haul_tuner_create("scale", device, &options, &tuner, diag));
+    haul_tuner_add_param(tuner, "a", VALUES(1, 2, 3));
+    haul_tuner_add_param(tuner, "b", VALUES(1, 2, 3));
+    for (int i = 0; i < 6; i++) {
+        haul_trial *trial = NULL;
+        STEP(haul_tuner_ask(tuner, &trial, diag));
+        STEP(haul_tuner_tell(tuner, trial, i + 1, NULL, diag));
+    }
+    haul_tuner_destroy(tuner);
+    haul_device_destroy(device);
+    return status;
+}
+
 static haul_status take_one_ms(void *context, const haul_trial *trial, const haul_program *program, double *out_ms) {
     (void)context, (void)trial, (void)program;
     *out_ms = 1;
@@ -220,6 +239,7 @@ static const struct flow {
      "s[0]) }",
      HAUL_ERROR_FINDINGS},
     {"tuning", tune, "cpu:sm_80", HAUL_OK},
+    {"a search that learns", learn, "cpu:sm_80", HAUL_OK},
     {"a jit and its pack", call_and_pack, "cpu:sm_80", HAUL_OK},
 };
 

@@ -91,6 +91,34 @@ haul_tuner *scale_tuner(haul_device *device, haul_tune_options options, const in
     return tuner;
 }
 
+static const char knobs_text[] = "haul 1\n"
+                                 "const threads = 32\n"
+                                 "const registers = 48\n"
+                                 "const spare = 0\n"
+                                 "kernel knobs(y: read_write f32[?]) {\n"
+                                 "    block threads\n"
+                                 "    max_registers registers\n"
+                                 "    grid(1)\n"
+                                 "    static if spare > 0 { local kept: f32[spare] }\n"
+                                 "    if thread_id(0) == 0 { y[0] = y[0] * 1.0 }\n"
+                                 "}\n";
+
+void use_timing_fake(void) {
+    setenv("HAUL_CUDA_LIBRARY", TIMING_FAKE_DRIVER, 1);
+    write_text("knobs.haul", knobs_text);
+}
+
+haul_tuner *knobs_tuner(const char *device, haul_tune_options options, const int64_t *threads, int thread_count,
+                        const int64_t *registers, int register_count) {
+    haul_tuner *tuner = bare_tuner(open_device(device), options);
+    haul_tuner_add_param(tuner, "threads", threads, thread_count);
+    haul_tuner_add_param(tuner, "registers", registers, register_count);
+    haul_tuner_set_make(tuner, make_scale, (void *)knobs_text);
+    haul_tuner_set_view(tuner, "y", HAUL_F32, NULL, 1, (int64_t[]){1}, NULL);
+    haul_tuner_expect(tuner, "y", (float[]){0}, 0, 0);
+    return tuner;
+}
+
 const haul_trial_info *assert_trial(const haul_tuner *tuner, const char *label, haul_outcome outcome, const char *words) {
     for (uint32_t rank = 0; rank < haul_tuner_trial_count(tuner); rank++) {
         const haul_trial_info *info = haul_trial_get_info(haul_tuner_trial(tuner, rank));

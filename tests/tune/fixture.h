@@ -39,6 +39,13 @@ void set_scale_problem(haul_tuner *tuner, int64_t length, float factor);
 haul_tuner *scale_tuner(haul_device *device, haul_tune_options options, const int64_t *threads, int thread_count,
                         const int64_t *flaws, int flaw_count);
 
+/* Makes the driver of driver/fake/timing.h this process's and its workers', and writes knobs.haul, a kernel for it. Its
+ * parameters are "threads" and "registers", and "spare", the length of a local array. */
+void use_timing_fake(void);
+/* A tuner of that kernel, with these parameters. */
+haul_tuner *knobs_tuner(const char *device, haul_tune_options options, const int64_t *threads, int thread_count,
+                        const int64_t *registers, int register_count);
+
 /* Fails unless a settled trial has this label and outcome, and a reason that contains `words` if that is not NULL. */
 const haul_trial_info *assert_trial(const haul_tuner *tuner, const char *label, haul_outcome outcome, const char *words);
 const haul_trial_info *best_of(haul_tuner *tuner);

@@ -32,7 +32,7 @@ static int search(const char *device, haul_tune_options options, char **out_path
 }
 
 START_TEST(a_search_resumes_for_the_same_device_and_problem) {
-    ck_assert_int_eq(search("cpu:sm_80", (haul_tune_options){.max_trials = 2}, NULL), 1);
+    ck_assert_int_eq(search("cpu:sm_80", (haul_tune_options){.flags = HAUL_TUNE_IN_ORDER, .max_trials = 2}, NULL), 1);
     ck_assert_int_eq(search("cpu:sm_80", (haul_tune_options){0}, NULL), 2);
     ck_assert_int_eq(search("cpu:sm_80", (haul_tune_options){0}, NULL), 0);
     ck_assert_int_eq(search("cpu:sm_80", (haul_tune_options){.flags = HAUL_TUNE_FRESH}, NULL), 3);

@@ -1,2 +1,5 @@
 target_link_libraries(tune_helpers PUBLIC command_helpers device_helpers)
 set_tests_properties(tune_devices PROPERTIES LABELS device)
+target_compile_definitions(tune_helpers PUBLIC TIMING_FAKE_DRIVER="$<TARGET_FILE:timing-fake>")
+add_dependencies(tune_helpers timing-fake)
+set_tests_properties(tune_stations PROPERTIES LABELS threads)

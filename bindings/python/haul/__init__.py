@@ -2,6 +2,7 @@
 
 from haul import _native
 from haul import jax as jax
+from haul import ray as ray
 from haul import torch as torch
 from haul.builder import Builder, build
 from haul.calling import Launcher
@@ -124,7 +125,7 @@ from haul.packs import Pack, open_pack
 from haul.parameters import Const, In, InOut, Out
 from haul.pictures import Picture, draw_layout, draw_timeline
 from haul.targets import Target, find_target, list_targets
-from haul.tuning import Problem, Trial, Tuner
+from haul.tuning import Problem, Station, Trial, Tuner
 from haul.values import Value, Var
 from haul.variants import SlowPathWarning, Variant, Winner
 from haul.views import Accumulator, Place, View
@@ -176,6 +177,7 @@ __all__ = [
     "Site",
     "SlowPathError",
     "SlowPathWarning",
+    "Station",
     "Stream",
     "Target",
     "Trial",

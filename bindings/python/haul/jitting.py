@@ -273,6 +273,7 @@ def tune(
     rtol: float = 0,
     budget_ms: int = 0,
     isolate: bool = True,
+    all_gpus: bool = False,
     measure: Callable[[dict[str, Any], Program], float] | None = None,
 ) -> Callable[[Jit], Jit]:
     """Has the first call of each key time the `settings`, which give values to `Const` parameters and to `warps`.
@@ -280,11 +281,12 @@ def tune(
     `key` takes any of the kernel's arguments, by their names; by default it is every extent, rounded up to a power of two.
     Candidates must agree with the first, or with `reference`, which likewise takes NumPy copies and fills the outputs among them.
     `atol` and `rtol` replace the usual tolerances. With `isolate` off, a candidate that faults does so in this process.
-    `measure(setting, program)` gives milliseconds in the tuner's place, and makes the CPU device tune too.
+    `measure(setting, program)` gives milliseconds in the tuner's place, and makes the CPU device tune too. With
+    `budget_ms` the search learns which settings to try, and with `all_gpus` it uses every GPU of the call's model.
     """
     if isinstance(settings, Mapping | Jit):
         raise TypeError("haul.tune takes a list of settings, such as haul.space(...) gives")
-    limits = {"budget_ms": budget_ms, "flags": flags("TUNE_", in_process=not isolate)}
+    limits = {"budget_ms": budget_ms, "flags": flags("TUNE_", in_process=not isolate, all_gpus=all_gpus)}
     tuning = _Tuning([dict(each) for each in settings], key, reference, measure, {"absolute": atol, "relative": rtol}, limits)
     if not tuning.settings:
         raise ArgumentError("haul.tune needs at least one setting")

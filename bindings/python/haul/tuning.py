@@ -43,6 +43,21 @@ class Trial:
 
 
 @dataclass(frozen=True)
+class Station:
+    """A device or a machine that a `Tuner` uses, with the count of its `runs` or `compiles` so far.
+
+    `scale` multiplies its times to make them the first device's, and is 0 until it is known. `loss` says why the tuner has
+    stopped using it, or is "".
+    """
+
+    name: str
+    loss: str
+    scale: float
+    runs: int
+    compiles: int
+
+
+@dataclass(frozen=True)
 class Problem:
     """What a `Tuner` runs each candidate on.
 
@@ -70,7 +85,11 @@ class Tuner(Unique):
     `build(builder, **settings)` builds a candidate, for each combination in `space` that `where(**settings)` allows.
     `measure(settings, program)` returns milliseconds in the tuner's place, and `progress(trial)` returns False to stop a run.
     `screen` is True to run each candidate on the checker first, or a smaller problem to do that on. With `isolate` off, a
-    candidate that faults or hangs does so in this process. The rest are the fields and flags of `haul_tune_options`.
+    candidate that faults or hangs does so in this process.
+
+    With `max_trials` or `budget_ms`, the search learns which candidates to try, unless it is `random` or `in_order`. With `drops`
+    off, it times even those that spill. `all_gpus` has it use every GPU of the device's model, as it does by default if you give
+    no `device`. The rest are the fields and flags of `haul_tune_options`.
 
     An exception in a callback comes out of the call that ran it. The results stay, and the next call goes on from there.
     """
@@ -89,7 +108,11 @@ class Tuner(Unique):
         progress: Callable[[Trial], bool | None] | None = None,
         screen: Problem | bool = False,
         isolate: bool = True,
+        all_gpus: bool | None = None,
+        drops: bool = True,
         random: bool = False,
+        in_order: bool = False,
+        ahead: int = 0,
         seed: int = 0,
         max_trials: int = 0,
         budget_ms: int = 0,
@@ -111,6 +134,9 @@ class Tuner(Unique):
         manner = flags(
             "TUNE_",
             random=random,
+            in_order=in_order,
+            all_gpus=device is None and isolate if all_gpus is None else all_gpus,
+            no_drops=not drops,
             in_process=not isolate,
             screen=bool(screen),
             warm_l2=warm_l2,
@@ -123,7 +149,7 @@ class Tuner(Unique):
             "records": path_string(records if isinstance(records, str | os.PathLike) else None),
             "compile": compile_options(compile_with),
         }
-        chosen = options("haul_tune_options", flags=manner, seed=seed, **limits, **pointers)
+        chosen = options("haul_tune_options", flags=manner, seed=seed, ahead=ahead, **limits, **pointers)
         handle = fetch("haul_tuner *", lib.haul_tuner_create, encode(name_of(build)), self.device._handle, chosen)
         self._pointer, self._destroy = handle, finalizer(self, handle, lib.haul_tuner_destroy, self.device, compile_with)
 
@@ -276,6 +302,11 @@ class Tuner(Unique):
     def trials(self) -> list[Trial]:
         """The settled trials: those that passed, fastest first, and then the others."""
         return list(map(self._read, each(lib.haul_tuner_trial, self._handle)))
+
+    @property
+    def stations(self) -> list[Station]:
+        """The devices and machines that it uses, once the search has begun: those that run, and then those that compile."""
+        return [read(Station, info) for info in each(lib.haul_tuner_station, self._handle)]
 
     @property
     def best(self) -> Trial | None:

@@ -153,6 +153,30 @@ def test_the_recorded_best_is_found_after_an_exception(cpu, callback):
     assert tuner.best.settings == {"stages": 4} and flaky.measured == []
 
 
+def test_a_budget_makes_the_search_learn_unless_it_is_in_order(cpu):
+    def best(**manner):
+        space = {"threads": range(32, 513, 32), "stages": range(1, 7)}
+        with haul.Tuner(scale, space, device=cpu, max_trials=16, records=False, **manner) as tuner:
+            for settings in tuner.ask():
+                tuner.tell(settings, 1 + abs(settings["threads"] - 384) / 256 + abs(settings["stages"] - 4) / 4)
+            assert tuner.stations == [haul.Station("cpu:sm_80", "", 1, 0, 0)]
+            return tuner.best.settings
+
+    assert best(ahead=1) == {"threads": 384, "stages": 4}
+    assert best(in_order=True) == {"threads": 96, "stages": 4}
+
+
+@pytest.mark.parametrize("stages", [2, 3])
+def test_a_search_that_learns_goes_on_after_an_exception_in_where(cpu, stages):
+    flaky = Flaky("where", stages)
+    tuner = flaky.tuner(cpu, records=False, max_trials=9)
+    with pytest.raises(ZeroDivisionError):
+        tuner.run()
+    flaky.stages = None
+    assert tuner.run().settings == {"stages": 4}
+    assert sorted(flaky.measured) == [1, 2, 4]
+
+
 @pytest.mark.parametrize(("answer", "count"), [(False, 1), (np.False_, 1), (0, 1), (None, 3), (True, 3), (np.True_, 3)])
 def test_any_false_answer_of_progress_but_none_stops_a_run(cpu, answer, count):
     tuner = haul.Tuner(

@@ -37,7 +37,8 @@ static int current_card(const char *name) {
 
 BOTH(cuDeviceGetCount, hipGetDeviceCount, (int *out_count), *out_count = FAKE_CARDS)
 BOTH(cuDeviceGet, hipDeviceGet, (int *out_card, int ordinal), *out_card = ordinal)
-BOTH(cuDeviceGetName, hipDeviceGetName, (char *out_name, int size, int card), (void)snprintf(out_name, size, "card %d", card))
+BOTH(cuDeviceGetName, hipDeviceGetName, (char *out_name, int size, int card),
+     (void)snprintf(out_name, size, "card %d", fake.is_one_model ? 0 : card))
 BOTH(cuDeviceGetAttribute, hipDeviceGetAttribute, (int *out_value, unsigned attribute, int card),
      *out_value = attribute == HL_CUDA_MAJOR   ? fake.generations[card] / 10
                   : attribute == HL_CUDA_MINOR ? fake.generations[card] % 10

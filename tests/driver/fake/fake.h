@@ -13,6 +13,7 @@ enum { FAKE_CARDS = 2, FAKE_MAX_DEPTH = 8, FAKE_MAP_BYTES = 128 };
 typedef struct fake_state {
     int generations[FAKE_CARDS];   /* CUDA's chips, as in sm_N */
     const char *chips[FAKE_CARDS]; /* HIP's */
+    bool is_one_model;             /* the cards have one name */
     int cuda_version;
     int failing_call; /* the call of this number, counted from 1, returns `failure` */
     unsigned failure;

@@ -1,0 +1,237 @@
+"""Tuning on a Ray cluster. The C library decides everything, and this carries its bytes. Ray is imported by the first `Tuner`."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from haul import tuning
+from haul._frameworks import untraced
+from haul._native import NULL, Pointer, Unique, call, encode, fetch, ffi, lib, own
+from haul.devices import Device, DeviceInfo, list_devices
+from haul.errors import ArgumentError, NoDeviceError
+from haul.targets import find_target
+
+__all__ = ["Tuner"]
+
+_MOST_REMOTES = 256  # of each kind, in the C library
+_LATECOMERS_S = 10  # GPUs that another job holds never answer, so the rest are not waited for long
+_LARGE_BYTES = 1 << 20
+
+
+def _ray() -> Any:  # noqa: ANN401
+    try:
+        return importlib.import_module("ray")
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError("haul.ray needs Ray: pip install 'haul-jit[ray]'", name="ray") from error
+
+
+# On the nodes
+
+
+class _Remote(Unique):
+    def __init__(self, device: str | None) -> None:
+        handle = fetch("haul_remote *", lib.haul_remote_create, NULL if device is None else encode(device))
+        self._handle = own(self, handle, lib.haul_remote_destroy)
+
+    def answer(self, request: bytes) -> bytes:
+        reply, size = ffi.new("void **"), ffi.new("size_t *")
+        call(lib.haul_remote_answer, self._handle, ffi.from_buffer(request), len(request), reply, size)
+        return bytes(ffi.buffer(reply[0], size[0]))
+
+
+def _compile(request: bytes) -> bytes:
+    return _Remote(None).answer(request)
+
+
+class _Runner:
+    """An actor. Ray shows it only the GPU that it was given."""
+
+    def open(self, device: str | None) -> tuple[str, DeviceInfo]:
+        info = Device(device).info if device else list_devices()[0]
+        if not device and info.backend == "cpu":
+            raise NoDeviceError("haul finds no GPU on a node where Ray counts one; `haul devices` there says why")
+        self._remote = _Remote(info.id)
+        context = _ray().get_runtime_context()
+        place = f"GPU {_ray().get_gpu_ids()[0]}" if _ray().get_gpu_ids() else info.id
+        return f"{place} of node {context.get_node_id()[:8]} ({_ray().util.get_node_ip_address()})", info
+
+    def answer(self, request: bytes) -> bytes:
+        return self._remote.answer(request)
+
+
+# In the driver
+
+
+@dataclass(frozen=True)
+class _Offer:
+    name: str
+    info: DeviceInfo
+    actor: Any
+
+
+def _reason(error: BaseException) -> str:
+    """Ray wraps an exception of a node in its traceback there."""
+    cause = getattr(error, "cause", None) or error
+    return f"{type(cause).__name__}: {' '.join(str(cause).split())}"
+
+
+def _start_actors(device: str | None, least: int, options: Mapping[str, object]) -> list[Any]:
+    """One for each GPU, since only haul can tell a GPU's model; or with `device`, one for each node."""
+    ray = _ray()
+    runner = ray.remote(_Runner)
+    if device is None:
+        count = max(int(ray.cluster_resources().get("GPU", 0)), least)
+        return [runner.options(**{"num_cpus": 0, "num_gpus": 1, **options}).remote() for _ in range(count)]
+    on_node = importlib.import_module("ray.util.scheduling_strategies").NodeAffinitySchedulingStrategy
+    places = [on_node(node["NodeID"], soft=False) for node in ray.nodes() if node["Alive"]]
+    return [runner.options(**{"num_cpus": 0, "scheduling_strategy": place, **options}).remote() for place in places]
+
+
+def _choose(actors: list[Any], device: str | None, suits: Callable[[DeviceInfo], bool], most: int, wait_s: float) -> list[_Offer]:
+    """Those of the model that suits and is the most common."""
+    ray, deadline = _ray(), time.monotonic() + wait_s
+    awaited = {actor.open.remote(device): actor for actor in actors}
+    models: dict[tuple[str, str], list[_Offer]] = {}
+    others: Counter[str] = Counter()
+    while awaited and all(len(offers) < most for offers in models.values()):
+        ready, _ = ray.wait(list(awaited), timeout=max(deadline - time.monotonic(), 0))
+        if not ready:
+            others[f"no answer in {wait_s:g} s, as when another job holds the GPU"] = len(awaited)
+            break
+        actor = awaited.pop(ready[0])
+        try:
+            name, info = ray.get(ready[0])
+        except ray.exceptions.RayError as error:
+            others[_reason(error)] += 1
+            continue
+        if suits(info):
+            models.setdefault((info.target, info.name), []).append(_Offer(name, info, actor))
+            deadline = min(deadline, time.monotonic() + _LATECOMERS_S)
+        else:
+            others[f"{info.name} ({info.target})"] += 1
+    if not models:
+        found = "; ".join(f"{count} of: {what}" for what, count in sorted(others.items()))
+        raise NoDeviceError(f"the Ray cluster has no GPU that suits. It has {found or 'no GPU at all'}")
+    return sorted(models[max(models, key=lambda model: (len(models[model]), model))], key=lambda offer: offer.name)
+
+
+class _Carrier:
+    """Takes requests to the cluster, on the C library's threads."""
+
+    def __init__(self, wait_s: float) -> None:
+        self._ray, self._wait_s = _ray(), wait_s
+        self._compile = self._ray.remote(num_cpus=1, max_retries=-1)(_compile)
+        self._lock = threading.Lock()
+        self._large: tuple[bytes, Any] = b"", None
+        self._is_starved = False
+
+    def run(self, actor: Any, request: bytes) -> bytes:  # noqa: ANN401
+        """Every runner is sent the same problem, which the object store need hold only once."""
+        if len(request) >= _LARGE_BYTES:
+            with self._lock:
+                if self._large[0] != request:
+                    self._large = request, self._ray.put(request)
+                request = self._large[1]
+        return bytes(self._ray.get(actor.answer.remote(request)))
+
+    def compile(self, request: bytes) -> bytes:
+        """Ray runs a task again if its node dies, but would wait for ever for a free CPU."""
+        if not self._is_starved:
+            task = self._compile.remote(request)
+            with contextlib.suppress(self._ray.exceptions.GetTimeoutError):
+                return bytes(self._ray.get(task, timeout=self._wait_s))
+            self._is_starved = True
+            self._ray.cancel(task)
+        raise TimeoutError(f"the cluster finished no compile in {self._wait_s:g} s")
+
+
+def _callback(send: Callable[[bytes], bytes]) -> Pointer:
+    kept: list[Pointer] = []
+
+    def carry(_context: Pointer, request: Pointer, size: int, out_reply: Pointer, out_size: Pointer) -> int:
+        try:
+            status, reply = lib.HAUL_OK, send(bytes(ffi.buffer(request, size)))
+        except Exception as error:
+            status, reply = lib.HAUL_ERROR_NO_DEVICE, _reason(error).encode(errors="replace")
+        kept[:] = [ffi.from_buffer(reply)]
+        out_reply[0], out_size[0] = kept[0], len(reply)
+        return int(status)
+
+    return ffi.callback("haul_tune_send", carry, lib.HAUL_ERROR_INTERNAL)
+
+
+@untraced
+class Tuner(tuning.Tuner):
+    """A `haul.Tuner` that compiles on any node of a Ray cluster, and runs candidates on its GPUs. It needs no GPU here.
+
+    It takes the cluster's most common model of GPU, among those that have the chip `target` and whose names contain `card`. It
+    holds `gpus` of them at most, until it is closed. `device`, such as "cpu:sm_90", has it use that on each node instead.
+    `actor_options` go to Ray for each GPU's actor. It waits `wait_s` seconds at most for a GPU, and for a compile. `threads` is
+    the number of compiles at once, and by default that of the cluster's CPUs. The rest are as for `haul.Tuner`.
+
+    Your callbacks run in this process, which also keeps the one record. The trials of a node that dies go to the others.
+    """
+
+    def __init__(
+        self,
+        build: Callable[..., object],
+        space: Mapping[str, Iterable[int]],
+        problem: tuning.Problem | None = None,
+        *,
+        target: str | None = None,
+        card: str = "",
+        gpus: int = 0,
+        device: str | None = None,
+        actor_options: Mapping[str, object] | None = None,
+        wait_s: float = 120,
+        threads: int = 0,
+        **rest: Any,  # noqa: ANN401
+    ) -> None:
+        if gpus < 0 or threads < 0 or not wait_s > 0:
+            raise ArgumentError("gpus and threads must be 0 or more, and wait_s more than 0")
+        if not rest.get("isolate", True) or rest.get("all_gpus"):
+            raise ArgumentError(
+                "a tuner on Ray runs candidates in workers on the cluster, so it takes neither isolate nor all_gpus"
+            )
+        if device is not None and not isinstance(device, str):
+            raise ArgumentError(f"a tuner on Ray opens its device on the nodes, so it needs the id, and not {device!r}")
+        ray, chip = _ray(), target and find_target(target).name
+        if not ray.is_initialized():
+            ray.init()
+        self._actors = _start_actors(device, gpus, actor_options or {})
+        try:
+            most = min(gpus or _MOST_REMOTES, _MOST_REMOTES)
+            offers = _choose(self._actors, device, lambda info: chip in (None, info.target) and card in info.name, most, wait_s)
+            self._keep([offer.actor for offer in offers])
+            super().__init__(build, space, problem, device=Device(f"cpu:{offers[0].info.target}"), threads=threads, **rest)
+        except BaseException:
+            self._keep([])
+            raise
+        self._carrier = carrier = _Carrier(wait_s)
+        for offer in offers:
+            self._add_remote(offer.name, offer.info.name, functools.partial(carrier.run, offer.actor))
+        for number in range(min(threads or int(ray.cluster_resources().get("CPU", 0)), _MOST_REMOTES)):
+            self._add_remote(f"compiler {number}", None, carrier.compile)
+
+    def _add_remote(self, name: str, card: str | None, send: Callable[[bytes], bytes]) -> None:
+        self._callbacks.append(_callback(send))
+        lib.haul_tuner_add_remote(self._handle, encode(name), NULL if card is None else encode(card), self._callbacks[-1], NULL)
+
+    def _keep(self, kept: list[Any]) -> None:
+        for actor in self._actors:
+            if all(actor is not each for each in kept) and _ray().is_initialized():
+                _ray().kill(actor)
+        self._actors = kept
+
+    def close(self) -> None:
+        """Also gives the GPUs back to the cluster."""
+        super().close()
+        self._keep([])

@@ -1,0 +1,105 @@
+"""Tuning on a real Ray cluster on this host. Its GPUs are those of tests/driver/fake/timing.c, which HAUL_CUDA_LIBRARY names."""
+
+import dataclasses
+import os
+import sys
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import haul
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[4] / "bench/peers"))
+from ray_peer import NODE, local_cluster, ray
+
+SPACE = {"threads": [*range(32, 513, 32), 1024], "registers": [40, 48, 56, 64, 24], "floats": [1, 1 << 16]}
+# Large enough to go through the object store.
+Y = np.zeros(1 << 18, np.float32)
+PROBLEM = haul.Problem({"y": Y}, {"y": Y})
+
+
+def knobs(b, threads, registers, floats):
+    y = b.view("y", haul.f32, 1, "read_write")
+    b.block(threads)
+    b.launch_bounds(max_registers=registers)
+    b.grid(1)
+    room = b.shared("room", haul.f32, floats)
+    with b.if_(b.thread_id() == 0):
+        room[0] = y[0]
+        y[0] = room[0]
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """The head has a GPU of another chip, which no search here wants."""
+    assert haul.Device().info.name == "card 0", "HAUL_CUDA_LIBRARY must name the fake driver, as it does under ctest"
+    with mock.patch.dict(os.environ, FAKE_GENERATION="80"), local_cluster(num_gpus=1) as cluster:
+        del os.environ["FAKE_GENERATION"]
+        yield cluster
+
+
+def test_two_nodes_give_the_trials_of_one_process_though_one_is_killed(cluster):
+    manner = {"max_trials": 40, "seed": 2}
+    with haul.Tuner(knobs, SPACE, PROBLEM, all_gpus=False, records=False, **manner) as alone:
+        alone.run()
+        expected, runs = alone.trials, alone.stations[0].runs
+    assert {trial.outcome for trial in expected} == {"timed", "dropped", "unfit"}
+    nodes = {node.node_id[:8]: node for node in (cluster.add_node(**NODE, num_gpus=1) for _ in range(2))}
+    killed = []
+
+    def kill_the_first(_trial):
+        first, second = tuner.stations[:2]
+        if not killed and min(first.runs, second.runs) >= 3:
+            killed.append(len(tuner.trials))
+            cluster.remove_node(next(nodes[name] for name in nodes if name in first.name), allow_graceful=False)
+
+    with haul.ray.Tuner(knobs, SPACE, PROBLEM, target="H100", progress=kill_the_first, **manner) as tuner:
+        tuner.run()
+        first, second, *compilers = tuner.stations
+        assert results(tuner.trials) == results(expected)
+    assert killed[0] < 30 and "Actor" in first.loss and not second.loss
+    assert len(compilers) == 3 and sum(each.compiles for each in compilers) >= 40 and not any(each.loss for each in compilers)
+    # Beyond the trials: the yardstick on each, the finalists, and those that went ahead before the first pass allowed drops.
+    assert runs <= first.runs + second.runs <= runs + 2 + 4 + 8
+
+    with haul.Tuner(knobs, SPACE, PROBLEM, all_gpus=False, **manner) as later:
+        later.run()
+        assert len(later.trials) == 40 and all(trial.is_recalled for trial in later.trials)
+    assert len(list(Path(os.environ["HAUL_TUNE_DIR"]).iterdir())) == 1
+
+
+def results(trials):
+    """How often a candidate ran depends on the best that was known by then."""
+    return [dataclasses.replace(trial, repetitions=0) for trial in trials]
+
+
+def test_a_cluster_without_the_gpu_says_what_it_has(cluster):
+    with pytest.raises(haul.NoDeviceError, match=r"no GPU that suits. It has 1 of: card 0 \(sm_80\)"):
+        haul.ray.Tuner(knobs, SPACE, PROBLEM, target="gfx942")
+
+
+def test_compiles_stay_here_while_the_clusters_cpus_are_taken(cluster):
+    space, everything = (
+        {"threads": [64, 320], "registers": [48], "floats": [1]},
+        [{"CPU": 1}] * int(ray.cluster_resources()["CPU"]),
+    )
+    with haul.ray.Tuner(knobs, space, PROBLEM, target="sm_80", gpus=1, threads=1) as tuner:
+        group = ray.util.placement_group(everything)
+        assert group.wait(60)
+        with mock.patch.object(tuner._carrier, "_wait_s", 0.2):
+            assert tuner.run().settings["threads"] == 320
+        assert tuner.stations[1].loss == "TimeoutError: the cluster finished no compile in 0.2 s"
+    ray.util.remove_placement_group(group)
+
+
+@pytest.mark.parametrize("wrong", [{"isolate": False}, {"all_gpus": True}, {"gpus": -1}, {"device": haul.Device("cpu")}])
+def test_what_a_cluster_cannot_do_is_refused(wrong):
+    with pytest.raises(haul.ArgumentError):
+        haul.ray.Tuner(knobs, SPACE, PROBLEM, **wrong)
+
+
+def test_without_ray_the_error_names_the_extra():
+    with mock.patch.dict(sys.modules, ray=None), pytest.raises(ModuleNotFoundError, match=r"haul-jit\[ray\]"):
+        haul.ray.Tuner(knobs, SPACE, PROBLEM)
