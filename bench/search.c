@@ -141,7 +141,7 @@ static void compare_on_gemm(int m, int n, int k) {
                .count = SPLIT + 1};
     make_room(&s);
     for (size_t index = 0; index < s.size; index++) {
-        int64_t values[SPLIT + 1];
+        int64_t values[SPLIT + 1] = {0};
         for (size_t i = s.count, rest = index; i-- > 0; rest /= s.axes[i].count)
             values[i] = s.axes[i].values[rest % s.axes[i].count];
         double cycles = gemm_cycles(values, m, n, k);

@@ -31,7 +31,7 @@ struct hl_learner {
     note notes[NOTES];
 };
 
-#define ITEMS(text, type) ((type *)(void *)(text).data)
+#define ITEMS(text, type) ((type *)(text).data)
 #define COUNT(text, type) ((uint32_t)((text).length / sizeof(type)))
 
 hl_learner *hl_learner_create(const hl_tune_space *space, const char *const *settings, uint64_t seed) {

@@ -71,7 +71,7 @@ static void solve(const process *p, double *vector, uint32_t count) {
 
 /* Factors the first `count` points, and finds the mean and the variance. Returns the log of the values' likelihood. */
 static double condition(process *p, uint32_t count) {
-    double noise = p->scales[2 * p->axes], likelihood = 0, ones[MOST_KNOWN], *rest = p->weights;
+    double noise = p->scales[2 * p->axes], likelihood = 0, ones[MOST_KNOWN] = {0}, *rest = p->weights;
     for (uint32_t i = 0; i < count; i++) {
         double *row = p->factor[i];
         for (uint32_t j = 0; j < i; j++) row[j] = likeness(p, p->points[i], p->points[j]);
@@ -211,7 +211,7 @@ static double improvement(double mean, double variance) {
 /* The doubt takes the longest to work out, so a candidate goes first through a bound on it, from its nearest point alone. */
 double hl_model_promise(const hl_model *model, const hl_point *point, double to_beat) {
     const process *speed = &model->speed;
-    double likenesses[MOST_POINTS], gain = expect(speed, point, likenesses) - 1, nearest = 0;
+    double likenesses[MOST_POINTS] = {0}, gain = expect(speed, point, likenesses) - 1, nearest = 0;
     for (uint32_t i = 0; i < speed->count; i++)
         if (likenesses[i] > nearest) nearest = likenesses[i];
     double bound = improvement(gain, speed->variance * (1 - nearest * nearest / (1 + speed->scales[2 * speed->axes])));

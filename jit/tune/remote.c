@@ -122,7 +122,7 @@ haul_status haul_remote_answer(haul_remote *remote, const void *request, size_t 
     HL_REQUIRE(remote);
     HL_REQUIRE(request);
     hl_problem problem = {0};
-    hl_request asked = {.problem = &problem, .options.size = sizeof asked.options};
+    hl_request asked = {.target = "", .card = "", .problem = &problem, .kernel = "", .options.size = sizeof asked.options};
     hl_text bytes = {0};
     hl_text_append(&bytes, request, size);
     hl_text_release(&remote->reply);
