@@ -98,7 +98,7 @@ static haul_trial *find_finalist(haul_tuner *tuner, uint32_t among) {
         haul_trial *trial = tuner->ranked[rank];
         if (trial->info.outcome != HAUL_OUTCOME_TIMED || 100 * trial->info.ms > FINALIST_PERCENT * tuner->ranked[0]->info.ms)
             break;
-        if (trial->runner ? trial->runner != home : trial->is_scaled) return trial;
+        if (trial->is_scaled || (trial->runner && trial->runner != home)) return trial;
     }
     return NULL;
 }
