@@ -444,6 +444,18 @@ def test_a_key_is_tuned_once_and_recalled(cpu):
     assert len(timed) == 3 and later.variant(y).setting == {"SIZE": "64"}
 
 
+def test_on_a_budget_the_settings_are_not_taken_in_order(cpu):
+    sizes, timed = list(range(32, 225, 32)), []
+
+    def measure(setting, _program):
+        timed.append(setting["SIZE"])
+        return 1 / setting["SIZE"]
+
+    kernel = haul.tune(haul.space(SIZE=sizes), measure=measure, budget_ms=600_000, all_gpus=True)(increment)
+    kernel.with_options(device=cpu)(np.zeros(50, np.int32))
+    assert timed[0] == 32 and timed != sizes == sorted(timed) and kernel.winners[0].setting == "SIZE=224"
+
+
 def test_a_candidate_that_is_wrong_or_does_not_fit_cannot_win(cpu):
     def reference(y):
         y += 2
