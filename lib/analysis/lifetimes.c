@@ -65,7 +65,7 @@ hl_lifetime *hl_find_lifetimes(const hl_facts *facts, const hl_buffers *buffers,
     HL_WALK (op, &facts->k->body) {
         begins[op->id] = ++position;
         for (const hl_op *around = op; around; around = around->parent->owner) ends[around->id] = position;
-        bool is_lent = op->code == HL_TENSOR_MMA && op->marks & HL_MARK_PLACED; /* until a `reclaim` */
+        bool is_lent = hl_uses_tensor_memory(op) && op->marks & HL_MARK_PLACED; /* until a `reclaim` */
         for (uint32_t i = 0; !hl_is_pure(op) && op->code != HL_RING && !is_lent && i < op->argc; i++) {
             const hl_buffer *buffer = hl_buffer_of(buffers, op->args[i]);
             if (buffer) add_use(&all[buffer->index], op, i, buffer);

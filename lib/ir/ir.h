@@ -130,7 +130,8 @@ typedef struct hl_home {
     uint32_t operand; /* its index in its product */
     uint32_t columns; /* of each of its parts, which lie `stride` apart */
     uint32_t parts, stride;
-    hl_op *turn; /* if the memory has two slots for it, a variable whose lowest bit is the current one; otherwise NULL */
+    hl_op *turn;    /* if the memory has two slots for it, a variable whose lowest bit is the current one; otherwise NULL */
+    hl_op *staging; /* of scales: the shared array [2 slots x copies, 32, 4] that they are copied from, four columns at a time */
     bool is_shared;
     bool is_contested; /* and its cells are other warps' in another of those accumulators */
 } hl_home;

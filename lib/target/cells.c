@@ -76,12 +76,15 @@ hl_layout hl_cell_operand_layout(const hl_layout *sums, int64_t depth, int64_t e
     return layout;
 }
 
+/* A thread has whole lines, and so whole words. */
 hl_layout hl_cell_scales_layout(const hl_layout *sums, uint32_t side, int64_t groups) {
     hl_index shape = {{groups, groups, 1, 1, 1}};
-    shape.at[side] = hl_layout_extent(sums, side);
+    shape.at[side] = hl_round_up(hl_layout_extent(sums, side), HL_CELL_LANES);
+    int64_t warps = hl_layout_size(sums, HL_BY_WARP), apart = hl_min(warps & -warps, shape.at[side] / WARP);
     hl_layout layout = {0};
     hl_layout_add(&layout, HL_BY_LANE, (int32_t)side, WARP, 1);
-    hl_layout_add(&layout, HL_BY_WARP, HL_COPY, hl_layout_size(sums, HL_BY_WARP), 0);
+    hl_layout_add(&layout, HL_BY_WARP, (int32_t)side, apart, WARP);
+    hl_layout_add(&layout, HL_BY_WARP, HL_COPY, warps / apart, 0);
     hl_layout_fill(&layout, shape);
     return layout;
 }

@@ -8,10 +8,11 @@ enum {
     HL_CELL_BYTES = 4,
     HL_CELL_LANES = 128,
     HL_CELL_COLUMNS = 512,
-    HL_LEAST_ALLOCATION = 32, /* of columns, which is also where haul lets a declaration begin */
-    HL_WARP_QUARTERS = 4,     /* a warp reaches only one of these parts of the lanes */
-    HL_CELL_LANE_SHIFT = 16,  /* in an address, above the column */
-    HL_DEPTH_BYTES = 32,      /* that one instruction takes along k */
+    HL_LEAST_ALLOCATION = 32,  /* of columns, which is also where haul lets a declaration begin */
+    HL_WARP_QUARTERS = 4,      /* a warp reaches only one of these parts of the lanes */
+    HL_CELL_LANE_SHIFT = 16,   /* in an address, above the column */
+    HL_DEPTH_BYTES = 32,       /* that one instruction takes along k */
+    HL_SCALE_COPY_COLUMNS = 4, /* that one copy of scales fills, for 128 lines */
     HL_PRODUCT_COLUMN_UNIT = 16,
     HL_MOST_PRODUCT_COLUMNS = 256
 };
@@ -55,7 +56,8 @@ static inline int64_t hl_parts_for(int64_t rows) { return hl_max(rows / HL_CELL_
 /* Which thread loads and stores each of a product's sums. With `by_rows`, a row stays in one warp if it can. False if the shape
  * does not suit so many warps. */
 bool hl_cell_sums_layout(hl_index shape, uint32_t warps, bool by_rows, hl_layout *out);
-/* The same for its left operand, of which a cell holds `each` elements; and for one side's scales, which every warp has. */
+/* The same for its left operand, of which a cell holds `each` elements; and for one side's scales, on their way to shared
+ * memory. */
 hl_layout hl_cell_operand_layout(const hl_layout *sums, int64_t depth, int64_t each);
 hl_layout hl_cell_scales_layout(const hl_layout *sums, uint32_t side, int64_t groups);
 /* In those layouts: whether each lane has a row to itself; and the warps that differ along a dimension, in whole parts for 0. */

@@ -5,8 +5,6 @@
 
 #include <stdlib.h>
 
-enum { SCALES_UNIT = 4 };
-
 typedef struct tenant {
     hl_op *owner; /* an accumulator of sums, or the product whose operand it is */
     const hl_layout *sums;
@@ -44,7 +42,7 @@ static tenant *add_tenant(housing *h, hl_op *product, uint32_t operand) {
     if (operand > 2) {
         uint32_t side = operand - 3;
         columns = hl_round_up(tile->shape.at[!side], HL_CELL_BYTES) / HL_CELL_BYTES * hl_scale_columns(sums->shape.at[side]);
-        unit = SCALES_UNIT;
+        unit = HL_SCALE_COPY_COLUMNS;
     }
     hl_home home = {NULL, operand, (uint32_t)columns, (uint32_t)hl_parts_for(sums->shape.at[0]),
                     .stride = (uint32_t)hl_round_up(columns, unit)};
@@ -101,6 +99,15 @@ static bool keeps_its_warps(const tenant *host, const tenant *t) {
            hl_cell_warps_along(t->sums, 1) == 1 && hl_layout_agrees(t->sums, host->sums);
 }
 
+static hl_op *add_staging(const hl_op *product, const hl_home *home) {
+    haul_kernel *k = product->kernel;
+    const char *name =
+        hl_arena_format(&k->arena, "%s_scales_of_line_%u", home->operand > 3 ? "right" : "left", product->loc.line);
+    int64_t shape[] = {2 * (int64_t)home->columns / HL_SCALE_COPY_COLUMNS, HL_CELL_LANES / HL_WARP_QUARTERS,
+                       HL_SCALE_COPY_COLUMNS};
+    return hl_add_array(k, name, product->loc, HAUL_U32, 3, shape);
+}
+
 static void settle(const housing *h, tenant *host) {
     haul_kernel *k = h->unit->k;
     hl_emitter top = {k, &k->body, k->body.first, host->owner->loc};
@@ -116,6 +123,7 @@ static void settle(const housing *h, tenant *host) {
         home->memory = memory;
         home->is_shared = host->next != NULL;
         home->is_contested = is_contested;
+        if (home->operand > 2) home->staging = add_staging(t->owner, home);
         if (!is_contested) home->stride = host->home.stride;
     }
 }

@@ -29,6 +29,8 @@ bool hl_statement_uses(const hl_op *statement, const hl_op *root);
 void hl_set_columns(hl_op *memory, int64_t columns);
 /* The column at which a part begins, in the current slot. */
 hl_op *hl_first_column(hl_emitter *e, const hl_home *home, hl_op *part);
+/* The same in a home's staging, as an index along its first dimension. */
+hl_op *hl_first_staged(hl_emitter *e, const hl_home *home);
 /* One thread issues a part of an mma, over its operands' copies if there is a cloner. */
 void hl_issue_part(const hl_unit *unit, hl_emitter *e, const hl_op *product, const hl_cloner *cloner, int64_t part);
 

@@ -81,30 +81,33 @@ hl_op **hl_take_cells(const hl_expander *x, hl_emitter *e, const hl_op *accumula
     return registers;
 }
 
-/* Every quarter needs all the scales, so one warp of each stores them. */
+/* Every quarter of the lanes needs all the scales, which a copy from shared memory gives them as the product is issued. */
 static void put_scales(const hl_expander *x, hl_emitter *outer, const hl_op *op) {
     const hl_home *home = op->args[0]->home;
-    const int64_t *shape = op->args[0]->tile->shape.at;
+    const hl_tile *tile = op->args[0]->tile;
     uint32_t side = home->operand - 3;
-    hl_op *warp = hl_team_warp_id(outer), *words[HAUL_MAX_LANES];
-    hl_emitter e =
-        hl_team_size(outer) > HL_WARPGROUP ? hl_when(outer, hl_binary_int(outer, HL_LT, warp, HL_WARP_QUARTERS)) : *outer;
-    walk w = {home, HAUL_CELLS_ROWS, 1, hl_binary_int(&e, HL_MUL, warp, QUARTER), hl_first_column(&e, home, hl_i32(&e, 0)), {0}};
-    run r = {0, 0, (uint32_t)hl_scale_columns(shape[side])};
-    for (int64_t first = 0; first < shape[!side]; first += HL_CELL_BYTES, r.column += r.words) {
-        int64_t count = hl_min(shape[!side] - first, HL_CELL_BYTES);
-        for (uint32_t i = 0; i < r.words; i++) {
-            hl_op *bytes[HL_CELL_BYTES];
+    hl_emitter e = hl_when(outer, hl_is_first_holder(outer, tile->layout));
+    hl_op *own = hl_position_of(&e, tile->layout).at[side], *staged = hl_first_staged(&e, home);
+    int64_t lines = hl_layout_extent(tile->layout, side), groups = tile->shape.at[!side];
+    for (int64_t first = 0; first < groups; first += HL_CELL_BYTES)
+        for (int64_t more = 0; more < lines; more += hl_layout_period(tile->layout, side)) {
+            int64_t count = hl_min(groups - first, HL_CELL_BYTES);
+            hl_op *bytes[HL_CELL_BYTES], *line = hl_binary_int(&e, HL_ADD, own, more);
             hl_index index = {0};
-            index.at[side] = hl_min((int64_t)i * QUARTER, shape[side] - QUARTER);
+            index.at[side] = more;
             for (int64_t group = 0; group < HL_CELL_BYTES; group++) {
                 index.at[!side] = first + hl_min(group, count - 1);
                 bytes[group] = hl_element_at(x, op->args[1], index);
             }
-            words[i] = hl_word_of(&e, bytes, count == 3 ? HL_CELL_BYTES : (uint32_t)count);
+            hl_op *copy = hl_binary_int(&e, HL_ADD, hl_binary_int(&e, HL_DIV, line, HL_CELL_LANES),
+                                        first / HL_CELL_BYTES * (lines / HL_CELL_LANES));
+            copy = hl_binary(&e, HL_ADD, staged, copy);
+            hl_op *row = hl_binary_int(&e, HL_REM, line, QUARTER);
+            hl_op *column = hl_binary_int(&e, HL_REM, hl_binary_int(&e, HL_DIV, line, QUARTER), HL_SCALE_COPY_COLUMNS);
+            hl_op *word = hl_word_of(&e, bytes, count == 3 ? HL_CELL_BYTES : (uint32_t)count);
+            hl_emit_store(&e, HL_VIEW(&e, HL_AT, 0, home->staging, copy, row, column), word);
         }
-        store_run(&e, &w, r, words);
-    }
+    hl_emit(&e, HL_FENCE_PROXY, HAUL_VOID, 0, NULL)->marks = HL_MARK_PLACED;
 }
 
 void hl_put_cells(const hl_expander *x, hl_emitter *outer, const hl_op *op) {
