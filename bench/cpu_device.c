@@ -1,17 +1,18 @@
-/* What the CPU device costs: `stream` beside a scalar C loop, with and without the checker, and at ten times the grid. These are
- * costs, so lower is better. */
+/* What the CPU device costs: `stream` and `gemm` beside scalar C loops, with and without the checker, and the checker's memory.
+ * These are costs, so lower is better. */
 #include "frame/bench.h"
 
 #include <malloc.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdio.h>
+#include <stdlib.h>
 #include <time.h>
 
-enum { ELEMENTS = 1 << 20, SMOKE_ELEMENTS = 1 << 12, GROWTH = 10, ROUNDS = 5, NAME_SIZE = 96 };
+enum { ELEMENTS = 1 << 20, SMOKE_ELEMENTS = 1 << 12, GROWTH = 10, ROUNDS = 5, GEMM_ROUNDS = 3, SIDE = 1024, SMOKE_SIDE = 64 };
 
 typedef struct job {
     ref_data *data;
+    haul_device *device;
     haul_launch *launch;
     uint32_t flags;
 } job;
@@ -65,64 +66,161 @@ static void *watch_heap(void *context) {
 }
 
 /* A launch frees its memory before it returns, so another thread samples the heap meanwhile. */
-static double peak_bytes(job *j) {
+static double peak_bytes(const job *j) {
+    /* A run begins by freeing what the last one has left in the stream. */
+    BENCH_OK(haul_device_synchronize(j->device, &diag));
     double before = heap_bytes();
     watch w = {.peak = before};
     pthread_t watcher;
+    haul_launch_set_checks(j->launch, &(haul_check_options){.size = sizeof(haul_check_options)});
+    if (j->data) ref_bind(&j->data->problem, j->launch, j->data->arrays);
     if (pthread_create(&watcher, NULL, watch_heap, &w) != 0) bench_fail("cannot start a thread");
-    time_launch(j);
+    BENCH_OK(haul_launch_run(j->launch, NULL, &diag));
     atomic_store(&w.done, true);
     pthread_join(watcher, NULL);
     return w.peak - before;
 }
 
-static void record(const char *target, const char *figure, double above, double below, double scale, const char *unit) {
-    char name[NAME_SIZE];
-    snprintf(name, sizeof name, "cpu.stream.%s.%s", target, figure);
-    if (below > 0) bench_record(name, above / below, "%.1f %s over %.1f %s", above * scale, unit, below * scale, unit);
-    else bench_unmeasured(name, "too little to measure");
+static void record(const char *kernel, const char *target, const char *figure, double above, double below, double scale,
+                   const char *unit) {
+    bench_name name = bench_name_of("cpu.%s.%s.%s", kernel, target, figure);
+    if (below > 0) bench_record(name.text, above / below, "%.1f %s over %.1f %s", above * scale, unit, below * scale, unit);
+    else bench_unmeasured(name.text, "too little to measure");
 }
 
-static void measure(const char *target, ref_data *small, ref_data *large) {
-    char id[NAME_SIZE];
-    snprintf(id, sizeof id, "cpu:%s", target);
-    haul_device *device;
-    haul_program *program;
-    haul_function *function;
-    haul_launch *launch;
-    BENCH_OK(haul_device_open(id, &device, &diag));
-    BENCH_OK(ref_compile(&small->problem, target, NULL, &program, &diag));
-    BENCH_OK(haul_function_load(device, program, &function, &diag));
-    BENCH_OK(haul_launch_create(function, &launch, &diag));
+/* All that a checked run takes from the heap, over the bytes that the kernel writes, which are those that have a shadow. */
+static void record_memory(const char *kernel, const char *target, job *checked) {
+    double written = 0;
+    for (int i = 0; i < REF_MAX_ARGUMENTS; i++) written += checked->data->expected[i] ? (double)checked->data->bytes[i] : 0;
+    record(kernel, target, "checker_bytes_per_byte", peak_bytes(checked), written, 0x1p-20, "MiB");
+}
 
-    job jobs[] = {{large, launch, HAUL_CHECK_OFF}, {large, launch, 0}, {small, launch, HAUL_CHECK_OFF}, {small, launch, 0}};
+static bench_kernel load(const char *target, const ref_problem *problem) {
+    bench_kernel loaded = {0};
+    BENCH_OK(haul_device_open(bench_name_of("cpu:%s", target).text, &loaded.device, &diag));
+    BENCH_OK(ref_load_launch(problem, 0, loaded.device, loaded.functions, loaded.launches, &diag));
+    return loaded;
+}
+
+static void unload(const bench_kernel *loaded) {
+    haul_launch_destroy(loaded->launches[0]);
+    haul_function_destroy(loaded->functions[0]);
+    haul_device_destroy(loaded->device);
+}
+
+static ref_data data_for(const char *kernel, const char *settings) {
+    ref_problem problem = bench_problem(kernel, settings);
+    ref_data data;
+    if (!ref_data_create(&data, &problem, 1)) bench_fail("out of memory");
+    return data;
+}
+
+static void measure_stream(const char *target, ref_data *small, ref_data *large) {
+    bench_kernel loaded = load(target, &small->problem);
+    job jobs[4];
+    for (int i = 0; i < COUNT_OF(jobs); i++)
+        jobs[i] = (job){i < 2 ? large : small, loaded.device, loaded.launches[0], i % 2 ? 0 : HAUL_CHECK_OFF};
     bench_side sides[] = {{.name = "unchecked", .time = time_launch, .context = &jobs[0]},
                           {.name = "checked", .time = time_launch, .context = &jobs[1]},
                           {.name = "unchecked, small", .time = time_launch, .context = &jobs[2]},
                           {.name = "checked, small", .time = time_launch, .context = &jobs[3]},
                           {.name = "loop", .time = time_loop, .context = large}};
     bench_interleave(sides, COUNT_OF(sides), bench_is_smoke() ? 1 : ROUNDS);
-    record(target, "unchecked_over_loop", sides[0].median, sides[4].median, 1e3, "ms");
-    record(target, "checked_over_unchecked", sides[1].median, sides[0].median, 1e3, "ms");
-    record(target, "unchecked_time_growth", sides[0].median, sides[2].median, 1e3, "ms");
-    record(target, "checked_time_growth", sides[1].median, sides[3].median, 1e3, "ms");
-    record(target, "checked_memory_growth", peak_bytes(&jobs[1]), peak_bytes(&jobs[3]), 0x1p-20, "MiB");
+    record("stream", target, "unchecked_over_loop", sides[0].median, sides[4].median, 1e3, "ms");
+    record("stream", target, "checked_over_unchecked", sides[1].median, sides[0].median, 1e3, "ms");
+    record("stream", target, "unchecked_time_growth", sides[0].median, sides[2].median, 1e3, "ms");
+    record("stream", target, "checked_time_growth", sides[1].median, sides[3].median, 1e3, "ms");
+    record("stream", target, "checked_memory_growth", peak_bytes(&jobs[1]), peak_bytes(&jobs[3]), 0x1p-20, "MiB");
+    record_memory("stream", target, &jobs[1]);
+    unload(&loaded);
+}
 
-    haul_launch_destroy(launch);
-    haul_function_destroy(function);
+/* The same product in f32, one multiplication at a time, in the order that suits the caches. */
+static double time_product(void *context) {
+    size_t side = *(const size_t *)context;
+    float *a = calloc(3 * side * side, sizeof *a);
+    if (!a) bench_fail("out of memory");
+    ref_randomize(HAUL_F32, a, (int64_t)(2 * side * side), 1);
+    const float *b = a + side * side;
+    volatile float *c = a + 2 * side * side;
+    double start = process_time();
+    for (size_t i = 0; i < side; i++)
+        for (size_t k = 0; k < side; k++) {
+            float left = a[i * side + k];
+            for (size_t j = 0; j < side; j++) c[i * side + j] += left * b[k * side + j];
+        }
+    double seconds = process_time() - start;
+    free(a);
+    return seconds;
+}
+
+static void measure_gemm(void) {
+    static const char *const targets[] = {"sm_90", "sm_100", "gfx942"};
+    enum { TARGETS = COUNT_OF(targets) };
+    size_t side = bench_is_smoke() ? SMOKE_SIDE : SIDE;
+    ref_data data = data_for("gemm", bench_name_of("m=%zu n=%zu k=%zu", side, side, side).text);
+    bench_kernel loaded[TARGETS];
+    job jobs[TARGETS];
+    bench_side sides[TARGETS + 1] = {[TARGETS] = {.name = "loop", .time = time_product, .context = &side}};
+    int count = bench_is_smoke() ? 1 : TARGETS;
+    for (int i = 0; i < count; i++) {
+        loaded[i] = load(targets[i], &data.problem);
+        jobs[i] = (job){&data, loaded[i].device, loaded[i].launches[0], 0};
+        sides[i] = (bench_side){.name = targets[i], .time = time_launch, .context = &jobs[i]};
+    }
+    sides[count] = sides[TARGETS];
+    bench_interleave(sides, count + 1, bench_is_smoke() ? 1 : GEMM_ROUNDS);
+    for (int i = 0; i < count; i++) {
+        record("gemm", targets[i], "checked_over_loop", sides[i].median, sides[count].median, 1e3, "ms");
+        record_memory("gemm", targets[i], &jobs[i]);
+        unload(&loaded[i]);
+    }
+    ref_data_release(&data);
+}
+
+/* Single bytes need the most cells, and scattered ones give those no pattern. Each step of the hash can be undone, so no two
+ * threads write one byte. */
+static const char bytes_text[] = "haul 1\n"
+                                 "kernel bytes(y: write u8[?], scatters: i32) {\n"
+                                 "    block 256; grid(dim(y, 0) / 256)\n"
+                                 "    let own = u32(block_id(0) * 256 + thread_id(0))\n"
+                                 "    let mask = u32(dim(y, 0) - 1)\n"
+                                 "    let mixed = (own * 40503) & mask\n"
+                                 "    y[select(scatters != 0, ((mixed ^ (mixed >> 9)) * 30011) & mask, own)] = 1\n"
+                                 "}";
+
+static void measure_bytes(void) {
+    int64_t count = bench_is_smoke() ? SMOKE_ELEMENTS : 4 * ELEMENTS;
+    void *y = calloc((size_t)count, 1);
+    if (!y) bench_fail("out of memory");
+    haul_kernel *kernel;
+    haul_program *program;
+    bench_kernel loaded = {0};
+    BENCH_OK(haul_kernel_parse(bytes_text, sizeof bytes_text - 1, "bytes.haul", NULL, 0, &kernel, &diag));
+    BENCH_OK(haul_compile(kernel, "sm_90", NULL, &program, &diag));
+    BENCH_OK(haul_device_open("cpu:sm_90", &loaded.device, &diag));
+    BENCH_OK(haul_function_load(loaded.device, program, loaded.functions, &diag));
+    BENCH_OK(haul_launch_create(loaded.functions[0], loaded.launches, &diag));
+    haul_launch_set_view(loaded.launches[0], "y", HAUL_U8, y, 1, &count, NULL);
+    for (int scatters = 0; scatters < 2; scatters++) {
+        haul_launch_set_int(loaded.launches[0], "scatters", scatters);
+        record(scatters ? "scattered_bytes" : "bytes", "sm_90", "checker_bytes_per_byte",
+               peak_bytes(&(job){.device = loaded.device, .launch = loaded.launches[0]}), (double)count, 0x1p-20, "MiB");
+    }
+    unload(&loaded);
     haul_program_destroy(program);
-    haul_device_destroy(device);
+    haul_kernel_destroy(kernel);
+    free(y);
 }
 
 BENCHMARK(cpu_device) {
-    ref_problem problem = ref_problem_usual(&ref_stream);
-    ref_data small, large;
-    *ref_value(&problem, "n") = bench_is_smoke() ? SMOKE_ELEMENTS : ELEMENTS;
-    bool created = ref_data_create(&small, &problem, 1);
-    *ref_value(&problem, "n") *= GROWTH;
-    if (!ref_data_create(&large, &problem, 1) || !created) bench_fail("out of memory");
-    measure("sm_90", &small, &large);
-    measure("gfx942", &small, &large);
+    int elements = bench_is_smoke() ? SMOKE_ELEMENTS : ELEMENTS;
+    ref_data small = data_for("stream", bench_name_of("n=%d", elements).text);
+    ref_data large = data_for("stream", bench_name_of("n=%d", elements * GROWTH).text);
+    measure_stream("sm_90", &small, &large);
+    measure_stream("gfx942", &small, &large);
     ref_data_release(&small);
     ref_data_release(&large);
+    measure_gemm();
+    measure_bytes();
 }

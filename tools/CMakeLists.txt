@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(haul-command ${sources})
-target_link_libraries(haul-command PRIVATE haul_kernels haul m)
+target_link_libraries(haul-command PRIVATE haul_kernels haul Threads::Threads m)
 set_target_properties(haul-command PROPERTIES OUTPUT_NAME haul)
 
 # The tuner looks for its worker beside libhaul.

@@ -33,6 +33,8 @@ typedef enum option_id {
     IGNORE,
     EARLY_COPIES,
     STEP_LIMIT,
+    SAMPLE,
+    MEMORY_LIMIT,
     TRACE,
     TRACE_BLOCK,
     BANK_CONFLICTS,
@@ -95,6 +97,8 @@ static const option_row options[] = {
     [IGNORE] = {"--ignore", NULL, "KIND", VERB_RUN, "turn one kind of finding off, such as uninitialized"},
     [EARLY_COPIES] = {"--early-copies", NULL, NULL, VERB_RUN | CPU_ONLY, "land copies at issue, not as late as the waits allow"},
     [STEP_LIMIT] = {"--step-limit", NULL, "N", VERB_RUN | CPU_ONLY, "the loop trips that a block may make, over all its threads"},
+    [SAMPLE] = {"--sample", NULL, "N", VERB_RUN | CPU_ONLY, "run and check only N blocks, which gives no results"},
+    [MEMORY_LIMIT] = {"--memory-limit", NULL, "MIB", VERB_RUN | CPU_ONLY, "what the checker may keep; by default, what is free"},
     [TRACE] = {"--trace", NULL, "F.json", VERB_RUN | CPU_ONLY, "write one block's copies, waits and barriers, for Perfetto"},
     [TRACE_BLOCK] = {"--trace-block", NULL, "N", VERB_RUN | CPU_ONLY, "the block to trace; 0 by default"},
     [BANK_CONFLICTS] = {"--bank-conflicts", NULL, NULL, VERB_RUN | CPU_ONLY, "count shared-memory bank conflicts for each line"},
@@ -240,6 +244,8 @@ static void apply(request *asked, const verb *action, const option_row *row, con
     case IGNORE: asked->checks.ignore |= UINT64_C(1) << parse_finding_kind(value); break;
     case EARLY_COPIES: asked->checks.flags |= HAUL_CHECK_EARLY_COPIES; break;
     case STEP_LIMIT: asked->checks.step_limit = parse_number(row, value, 1, UINT64_MAX); break;
+    case SAMPLE: asked->checks.sample_blocks = parse_number(row, value, 1, UINT64_MAX); break;
+    case MEMORY_LIMIT: asked->checks.memory_limit = parse_number(row, value, 1, UINT64_MAX >> 20) << 20; break;
     case TRACE:
         asked->trace = value;
         asked->checks.flags |= HAUL_CHECK_TRACE;

@@ -1,6 +1,7 @@
 /* haul run. */
 #include "arguments.h"
 #include "files.h"
+#include "progress.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -17,8 +18,11 @@ typedef struct outcome {
     const haul_program *program; /* of the main launch */
     const haul_launch *launch;   /* that one, unless another had findings */
     bool is_checked, is_compared;
-    const char *failure; /* the findings, or the wrong result; NULL after a good run */
+    uint64_t blocks, blocks_run; /* of all launches; the second is less in a sample */
+    const char *failure;         /* the findings, or the wrong result; NULL after a good run */
 } outcome;
+
+static bool is_sample(const outcome *run) { return run->blocks_run < run->blocks; }
 
 static haul_device *open_device(const request *asked) {
     const char *id = asked->device || !asked->cpu_option ? asked->device : "cpu";
@@ -63,7 +67,14 @@ static void print_json(const outcome *run) {
     json_string("kernel", haul_program_get_info(run->program)->name);
     json_string("device", run->device->id);
     json_string("target", run->device->target);
-    json_bool("checked", run->is_checked);
+    json_bool("checked", run->is_checked && !is_sample(run));
+    if (is_sample(run)) {
+        json_open("sample", '{');
+        json_int("blocks_run", (int64_t)run->blocks_run);
+        json_int("blocks", (int64_t)run->blocks);
+        json_bool("checked", run->is_checked);
+        json_close('}');
+    }
     json_bool("compared", run->is_compared);
     json_string("output", haul_launch_output(run->launch));
     json_open("findings", '[');
@@ -90,6 +101,13 @@ static void print_text(const outcome *run) {
         printf("%s:%u: %" PRIu64 " bank conflicts in %" PRIu64 " accesses by a warp\n", usage->file, usage->line,
                usage->conflicts, usage->accesses);
     if (run->failure) return;
+    if (is_sample(run)) {
+        print_in(YELLOW, stdout, "sample");
+        printf(": only %" PRIu64 " of the %" PRIu64 " blocks of %s ran on %s (%s)%s; there are no results\n", run->blocks_run,
+               run->blocks, haul_program_get_info(run->program)->name, run->device->id, run->device->name,
+               run->is_checked ? "; the checker found nothing in those" : "");
+        return;
+    }
     print_in(GREEN, stdout, "ok");
     printf(": %s ran on %s (%s)%s%s\n", haul_program_get_info(run->program)->name, run->device->id, run->device->name,
            run->is_compared ? "; it matches the host reference" : "", run->is_checked ? "; the checker found nothing" : "");
@@ -123,7 +141,7 @@ static haul_diag *launch_and_wait(const request *asked, haul_device *device, con
     if (is_main && asked->has_cluster) haul_launch_set_cluster(launch, asked->cluster[0], asked->cluster[1], asked->cluster[2]);
     haul_launch_set_checks(launch, &asked->checks);
     haul_diag *diag = NULL;
-    haul_status status = haul_launch_run(launch, NULL, &diag);
+    haul_status status = run_with_progress(launch, haul_program_get_info(step->program)->name, &diag);
     if (status == HAUL_OK) status = haul_device_synchronize(device, &diag);
     if (status != HAUL_OK && status != HAUL_ERROR_FINDINGS) fail(exit_status_of(status), "%s", haul_diag_text(diag));
     return diag;
@@ -150,13 +168,15 @@ static exit_status execute(const request *asked, haul_device *device, const laun
         arguments_bind(all, built->kernels[i], device, steps[i].launch);
         findings = launch_and_wait(asked, device, &steps[i], i == built->main);
         if (findings || i == built->main) run.launch = steps[i].launch;
+        run.blocks += haul_launch_progress(steps[i].launch, HAUL_PROGRESS_BLOCKS);
+        run.blocks_run += haul_launch_progress(steps[i].launch, HAUL_PROGRESS_BLOCKS_TO_RUN);
     }
 
     run.is_checked = run.device->backend == HAUL_BACKEND_CPU && !(asked->checks.flags & HAUL_CHECK_OFF);
     run.is_compared = data && !findings;
     char message[REF_MESSAGE_SIZE];
     if (findings) run.failure = haul_diag_text(findings);
-    else arguments_download(all, device);
+    else if (!is_sample(&run)) arguments_download(all, device);
     if (run.is_compared && !ref_data_check(data, message)) run.failure = message;
     save(&run, all);
     exit_status status = report(&run);
@@ -165,7 +185,21 @@ static exit_status execute(const request *asked, haul_device *device, const laun
     return status;
 }
 
+/* A sample is compared with nothing, and the reference for all of its problem could take far longer than it does. */
+static bool invent_inputs(ref_data *data, const ref_problem *problem, uint64_t seed) {
+    data->problem = *problem;
+    for (uint32_t i = 0; i < ref_argument_count(problem->kernel); i++) {
+        int64_t count = ref_shape(problem, i, (int64_t[HAUL_MAX_RANK]){0});
+        if (count < 0) return false;
+        data->arrays[i] = allocate((size_t)count, haul_type_size(ref_type(problem, i)));
+    }
+    ref_invent(problem, data->arrays, seed);
+    return true;
+}
+
 exit_status run_kernel(const request *asked) {
+    if (asked->checks.sample_blocks && asked->outputs.count)
+        fail(EXIT_USAGE, "--sample leaves the other blocks' results unwritten, so it cannot go with --out");
     ref_problem problem = subject_problem(asked);
     launches built = problem.kernel ? (launches){0} : subject_build(asked, &problem, NULL);
     arguments all = arguments_read(asked, built.count ? haul_kernel_param_count(built.kernels[0]) : REF_MAX_ARGUMENTS);
@@ -181,10 +215,10 @@ exit_status run_kernel(const request *asked) {
     }
 
     ref_data data = {0};
-    bool compares = problem.kernel && !asked->inputs.count;
-    if (compares && !ref_data_create(&data, &problem, asked->checks.seed))
+    bool invents = problem.kernel && !asked->inputs.count, compares = invents && !asked->checks.sample_blocks;
+    if (invents && !(compares ? ref_data_create : invent_inputs)(&data, &problem, asked->checks.seed))
         fail(EXIT_UNABLE, "the host has no memory for the arrays of %s at this size", problem.kernel->name);
-    if (compares) arguments_borrow(&all, &data);
+    if (invents) arguments_borrow(&all, &data);
     exit_status status = execute(asked, device, &built, steps, &all, compares ? &data : NULL);
 
     arguments_release(&all, device);

@@ -45,9 +45,27 @@ typedef struct haul_check_options {
     uint64_t step_limit;  /* the loop trips that a block may make, over all its threads; 2^28 by default; ends the launch */
     uint64_t seed;        /* 0 runs blocks and threads in order, 1 in reverse, and any other in an order drawn from it */
     uint64_t trace_block; /* numbered with axis 0 varying fastest */
+    /* Runs only so many blocks, in whole clusters; 0 runs all. They are pairs of neighbours, spread from the grid's first block
+     * to its last. What the others would write is left as it was, and a run that finds nothing says nothing of them. If a block
+     * waits for memory that none of the sample changes, the run ends with HAUL_ERROR_UNSUPPORTED. */
+    uint64_t sample_blocks;
+    /* The bytes that the checker may keep; by default, nearly all that the host has free. A run that is not expected to fit is
+     * refused with HAUL_ERROR_MEMORY before it begins, and one that outgrows the limit is stopped with the same. */
+    uint64_t memory_limit;
 } haul_check_options;
 
 HAUL_API void haul_launch_set_checks(haul_launch *launch, const haul_check_options *options);
+
+typedef uint32_t haul_progress_count;
+enum {
+    HAUL_PROGRESS_BLOCKS = 0,        /* in the grid */
+    HAUL_PROGRESS_BLOCKS_TO_RUN = 1, /* fewer than those if the run is a sample */
+    HAUL_PROGRESS_BLOCKS_DONE = 2,
+    HAUL_PROGRESS_TRIPS = 3 /* round loops, by all threads, to within 4096 for each running block */
+};
+
+/* One count of the run that is under way, or else of the last; 0 if there is none. Another thread may ask during a run. */
+HAUL_API uint64_t haul_launch_progress(const haul_launch *launch, haul_progress_count count);
 
 /* One side of a finding. It lies inside haul_finding, so its fields are final: whatever more a later version says of a side
  * comes at the end of haul_finding. */

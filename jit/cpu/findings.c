@@ -132,6 +132,16 @@ bool hl_report(hl_cluster *c, const hl_fault *fault, const char *format, ...) {
     return true;
 }
 
+void hl_give_up(hl_run *run, haul_status status, hl_loc loc, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    atomic_store(&run->stopped, true);
+    (void)pthread_mutex_lock(&run->lock);
+    if (!run->surrender) run->surrender = hl_diag_create(status, loc, format, arguments);
+    (void)pthread_mutex_unlock(&run->lock);
+    va_end(arguments);
+}
+
 static int by_appearance(const void *a, const void *b) {
     const found *x = a, *y = b;
     return x->turn != y->turn ? (x->turn > y->turn) - (x->turn < y->turn)
@@ -149,11 +159,17 @@ static bool is_explained(const hl_findings *findings, const found *read) {
     return false;
 }
 
-static haul_status fail_with(const hl_cpu_results *results, bool more, haul_diag **out_diag) {
+static haul_status fail_with(const hl_run *run, const hl_cpu_results *results, haul_diag **out_diag) {
     const haul_finding *first = &results->findings[0];
     hl_text all = {0}, prefix = {0};
     for (uint32_t i = 0; i < results->finding_count; i++) hl_text_format(&all, "%s%s", i ? "\n" : "", results->findings[i].text);
-    if (more) hl_text_format(&all, "\nOnly the first %d findings are kept.", MAX_FINDINGS);
+    if (run->findings.count == MAX_FINDINGS) hl_text_format(&all, "\nOnly the first %d findings are kept.", MAX_FINDINGS);
+    if (hl_is_sample(run))
+        hl_text_format(
+            &all, "\nThis was a sample of %llu of the %llu blocks. A block that needs another's work may fail for that alone.",
+            (unsigned long long)run->clusters * run->cluster_blocks,
+            (unsigned long long)run->grid_clusters * run->cluster_blocks);
+    if (run->surrender) hl_text_format(&all, "\nThe run ended early: %s", haul_diag_text(run->surrender));
     /* The diagnostic puts the first position in front itself. */
     add_line(&prefix, &first->at);
     haul_status status = all.failed || prefix.failed || !all.data
@@ -167,7 +183,11 @@ static haul_status fail_with(const hl_cpu_results *results, bool more, haul_diag
 
 haul_status hl_findings_deliver(hl_run *run, hl_cpu_results *results, haul_diag **out_diag) {
     hl_findings *findings = &run->findings;
-    if (!findings->count) return HAUL_OK;
+    if (!findings->count) {
+        haul_diag *surrender = run->surrender;
+        run->surrender = NULL;
+        return surrender ? hl_diag_deliver(surrender, out_diag) : HAUL_OK;
+    }
     results->findings = hl_malloc(findings->count * sizeof *results->findings);
     if (!results->findings) return hl_fail_memory(out_diag);
     qsort(findings->items, findings->count, sizeof *findings->items, by_appearance);
@@ -178,7 +198,7 @@ haul_status hl_findings_deliver(hl_run *run, hl_cpu_results *results, haul_diag 
         if (!f->finding.text) return hl_fail_memory(out_diag);
         results->findings[results->finding_count++] = f->finding;
     }
-    return fail_with(results, findings->count == MAX_FINDINGS, out_diag);
+    return fail_with(run, results, out_diag);
 }
 
 void hl_findings_release(hl_findings *findings) {

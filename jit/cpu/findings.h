@@ -26,6 +26,9 @@ bool hl_report(hl_cluster *c, const hl_fault *fault, const char *format, ...) HL
 /* Reports a fault, and stops the cluster. */
 #define HL_FAIL(c, fault, ...) (hl_report(c, fault, __VA_ARGS__), hl_cluster_stop(c))
 
+/* Stops the run for a reason that is no finding. The launch returns the first such, unless it has findings. */
+void hl_give_up(hl_run *run, haul_status status, hl_loc loc, const char *format, ...) HL_PRINTF(4, 5);
+
 /* Moves the run's findings into `results`, and says what the launch returns. */
 haul_status hl_findings_deliver(hl_run *run, hl_cpu_results *results, haul_diag **out_diag);
 void hl_findings_release(hl_findings *findings);

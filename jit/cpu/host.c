@@ -32,7 +32,7 @@ static int compare(const void *address, const void *item) {
 bool hl_host_allows(hl_cluster *c, uint64_t address, uint64_t bytes, bool writes) {
     hl_text *list = &c->worker->mappings;
     if (!list->length) list_mappings(list);
-    if (list->failed) c->pool.exhausted(c->pool.context);
+    if (list->failed) c->pool.owner.exhausted(c->pool.owner.context);
     const mapping *m = bsearch(&address, list->data, list->length / sizeof *m, sizeof *m, compare);
     for (; m && (m->writable || !writes); m++) {
         if (bytes <= m->end - address) return true;

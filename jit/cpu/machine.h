@@ -6,8 +6,7 @@
 
 #include "cpu/cpu.h"
 #include "cpu/fiber.h"
-#include "cpu/order.h"
-#include "cpu/pool.h"
+#include "cpu/pages.h"
 
 typedef struct hl_block hl_block;
 typedef struct hl_mbarrier hl_mbarrier;
@@ -44,8 +43,8 @@ typedef struct hl_run {
     bool checked, early, counts_banks, lockstep;
     uint32_t warp_size, block_threads, block_warps, cluster_blocks, cluster_threads;
     uint32_t cluster_grid[3];
-    uint64_t clusters;
-    uint64_t order_step, order_start; /* the n-th cluster to run is start + n * step, modulo `clusters` */
+    uint64_t grid_clusters, clusters; /* and those of them that are to run */
+    uint64_t order_step, order_start; /* the n-th of those to run is start + n * step, modulo `clusters` */
     uint32_t implicit_arguments[64];  /* AMD's */
     /* The parameters, the shared arrays and then the device's allocations. */
     hl_buffer *buffers;
@@ -70,6 +69,8 @@ typedef struct hl_run {
     uint32_t stuck;       /* the clusters that are so in `stuck_epoch` */
     uint64_t stuck_epoch;
     hl_findings findings;
+    haul_diag *surrender;  /* why it ended early, if that is no fault of the kernel's */
+    size_t kept_bytes;     /* by the pools of a checked run */
     hl_text output, trace; /* a run that writes these, or counts banks, has one worker */
     struct hl_bank_count *bank_counts;
 } hl_run;
@@ -189,7 +190,7 @@ struct hl_block {
     hl_thread *threads;
     hl_warp *warps;
     char *shared; /* from address 0, which lies before HL_SHARED_BASE */
-    struct hl_page **shadow;
+    hl_page *shadow;
     struct hl_cells *cells;  /* once it has allocated tensor memory */
     hl_mbarrier **mbarriers; /* by address / 8 */
     uint32_t mbarrier_count;
@@ -197,6 +198,7 @@ struct hl_block {
     uint32_t held_maps;
     int32_t spare_registers;
     uint64_t steps_left, steps_before; /* now, and when the window opened */
+    uint32_t trips;                    /* that the run's progress lacks */
     bool traced;
     bool has_waited, lets_next_early; /* for the launch before; some thread lets the next start, and has not */
     hl_barrier barriers[HL_BARRIER_IDS];
@@ -226,16 +228,18 @@ typedef struct hl_watch {
     hl_window window;
     bool has_waited; /* the last window's `waits` */
     uint32_t busy_windows;
+    uint32_t idle_windows; /* those in a row that waited and changed nothing */
     uint64_t stuck_epoch;
 } hl_watch;
 
 /* One host thread, and what its clusters share. A checked run has only one. */
 typedef struct hl_worker {
-    hl_pool lasting;         /* for the run */
-    hl_map pages, locations; /* of the global shadow, and of atomics */
-    hl_map releases;         /* by cluster: what it has added to any past */
-    uint64_t *seen, rounds;  /* the shadow's marks for clusters that have ended, and the last number that it marked with */
-    hl_text mappings;        /* the host's, once a kernel has asked: see host.c */
+    hl_pool lasting;        /* for the run */
+    hl_pages pages;         /* the shadow of global memory */
+    hl_map locations;       /* of atomics */
+    hl_map releases;        /* by cluster: what it has added to any past */
+    uint64_t *seen, rounds; /* the shadow's marks for clusters that have ended, and the last number that it marked with */
+    hl_text mappings;       /* the host's, once a kernel has asked: see host.c */
     /* The first `residents` hold clusters, in the order of their turns. */
     hl_cluster *seats[HL_RESIDENT_CLUSTERS];
     uint32_t residents;
@@ -254,8 +258,6 @@ struct hl_cluster {
     hl_stacks *stacks;
     char *shared, *locals;
     hl_pool pool; /* lasts for the cluster */
-    struct hl_page *last_page;
-    uint64_t last_page_key;
     const hl_buffer *last_buffer;
 
     /* Each cluster starts with zeros from here on. */
@@ -308,9 +310,17 @@ haul_status hl_cpu_launch(haul_function *function, const hl_dispatch *dispatch, 
 /* The position in the grid of a cluster's block. */
 void hl_block_position(const hl_run *run, uint64_t cluster, uint32_t rank, uint32_t *out_position);
 
-static inline uint64_t hl_cluster_in_turn(const hl_run *run, uint64_t turn) {
-    return (run->order_start + turn * run->order_step) % run->clusters;
+/* Its number in the grid. */
+uint64_t hl_cluster_in_turn(const hl_run *run, uint64_t turn);
+
+static inline bool hl_is_sample(const hl_run *run) { return run->clusters < run->grid_clusters; }
+
+static inline void hl_add_progress(const hl_run *run, haul_progress_count count, uint64_t more) {
+    atomic_fetch_add_explicit(&run->dispatch->progress[count], more, memory_order_relaxed);
 }
+
+/* A block adds its loops' trips to the run's progress in lots of this size, and the rest when it ends. */
+enum { HL_TRIPS_A_LOT = 4096 };
 
 static inline uint64_t hl_unstarted(const hl_run *run) {
     uint64_t started = atomic_load(&run->started);
@@ -327,6 +337,13 @@ static inline bool hl_is_stopped(const hl_run *run) {
 static inline bool hl_has_room(const hl_run *run) {
     return run->seats < HL_RESIDENT_CLUSTERS && !atomic_load(&run->short_of_stacks);
 }
+
+/* room.c */
+
+/* Refuses a run whose checks are not expected to fit. */
+haul_status hl_check_room(hl_run *run, haul_diag **out_diag);
+/* Counts more memory as the checker's. False if that is too much, and then the run has given up. */
+bool hl_take_room(hl_run *run, size_t bytes);
 
 /* schedule.c */
 
@@ -356,6 +373,8 @@ uint64_t hl_mix(uint64_t *state);
 void hl_note_poll(hl_thread *t, const hl_point *p, const hl_buffer *buffer, uint64_t address, bool changes);
 /* For when only threads that have yielded can run. It may pause the cluster, or stop it. */
 void hl_watch_round(hl_cluster *c);
+/* Gives up a sample, at the cluster's last poll. */
+_Noreturn void hl_waits_outside_sample(hl_cluster *c);
 /* The mend for a wait while some blocks cannot start. */
 extern const char hl_wait_for_started[];
 

@@ -177,7 +177,7 @@ struct hl_past {
 
 static uint32_t height_of(const hl_run *run) {
     uint32_t height = 1;
-    while (height * FAN_BITS < 32 && (run->clusters - 1) >> height * FAN_BITS) height++;
+    while (height * FAN_BITS < 32 && (run->grid_clusters - 1) >> height * FAN_BITS) height++;
     return height;
 }
 

@@ -21,9 +21,10 @@ static void next_chunk(hl_pool *pool, size_t bytes) {
     while (*link && (*link)->bytes < bytes) link = &(*link)->next;
     if (!*link) {
         size_t room = bytes > CHUNK_BYTES ? bytes : CHUNK_BYTES;
+        pool->owner.grows(pool->owner.context, room);
         *link = hl_malloc(sizeof(chunk) + room);
         if (!*link) {
-            pool->exhausted(pool->context);
+            pool->owner.exhausted(pool->owner.context);
             __builtin_unreachable();
         }
         (*link)->bytes = room;
@@ -35,6 +36,7 @@ static void next_chunk(hl_pool *pool, size_t bytes) {
 void *hl_pool_take(hl_pool *pool, size_t bytes) {
     unsigned size_class = class_of(bytes);
     void *piece = pool->spare[size_class];
+    pool->held += (size_t)1 << size_class;
     if (piece) {
         memcpy((void *)&pool->spare[size_class], piece, sizeof piece);
         return piece;
@@ -49,12 +51,14 @@ void *hl_pool_take_zeroed(hl_pool *pool, size_t bytes) { return memset(hl_pool_t
 
 void hl_pool_give(hl_pool *pool, void *piece, size_t bytes) {
     if (!piece) return;
+    pool->held -= (size_t)1 << class_of(bytes);
     memcpy(piece, (const void *)&pool->spare[class_of(bytes)], sizeof piece);
     pool->spare[class_of(bytes)] = piece;
 }
 
 void hl_pool_rewind(hl_pool *pool) {
     pool->current = NULL;
+    pool->held = 0;
     memset((void *)pool->spare, 0, sizeof pool->spare);
 }
 

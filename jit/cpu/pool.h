@@ -5,13 +5,19 @@
 
 #include "base/memory.h"
 
-/* All zeros is empty, once `exhausted` is set. */
+typedef struct hl_pool_owner {
+    void (*exhausted)(void *context);           /* does not return */
+    void (*grows)(void *context, size_t bytes); /* nor does this, if the pool may not take so many more from the heap */
+    void *context;
+} hl_pool_owner;
+
+/* All zeros is empty, once `owner` is set. */
 typedef struct hl_pool {
     struct hl_pool_chunk *first, *current;
-    size_t used;
-    void *spare[64];                  /* pieces that were given back, by the power of two of their size */
-    void (*exhausted)(void *context); /* does not return */
-    void *context;
+    size_t used;     /* of the current chunk */
+    size_t held;     /* in all pieces that have not been given back */
+    void *spare[64]; /* those that have, by the power of two of their size */
+    hl_pool_owner owner;
 } hl_pool;
 
 /* Not zeroed, and aligned to 16 bytes. */

@@ -87,7 +87,7 @@ static bool check_word(hl_thread *t, const hl_fault *fault, bool writes, uint64_
 static mark *mark_for(hl_cluster *c, const hl_point *p, uint64_t page, bool writes) {
     hl_footprint *own = c->run->footprint;
     if (!own->latest) {
-        own->pool = (hl_pool){.exhausted = c->pool.exhausted, .context = c->pool.context};
+        own->pool.owner = c->pool.owner;
         own->latest = (mark **)hl_pool_take_zeroed(&own->pool, c->run->code->points.count * sizeof(mark *));
     }
     mark *m = own->latest[p->index];
@@ -124,7 +124,9 @@ void hl_footprints_visit(hl_thread *t, const hl_buffer *buffer, uint64_t address
 void hl_footprints_retire(hl_cluster *c) {
     const hl_run *run = c->run;
     hl_footprint *own = run->footprint;
-    own->has_waited |= c->has_waited;
+    /* A block that a sample leaves out may be the one that waits. */
+    own->has_waited |= c->has_waited || hl_is_sample(run);
+    own->holds_next_back |= hl_is_sample(run);
     for (const hl_block *block = c->blocks; block < c->blocks + run->cluster_blocks; block++)
         own->holds_next_back |= block->has_waited && !block->lets_next_early;
     if (!own->earlier || own->has_waited || atomic_load(&run->ended) + 1 < run->clusters || atomic_load(&run->faulted)) return;

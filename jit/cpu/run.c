@@ -23,6 +23,17 @@ void hl_block_position(const hl_run *run, uint64_t cluster, uint32_t rank, uint3
     }
 }
 
+/* A sample leaves out even stretches between pairs of neighbours: faults are likeliest at the grid's ends, and races between
+ * neighbours. */
+static uint64_t nth_to_run(const hl_run *run, uint64_t n) {
+    uint64_t left_out = run->grid_clusters - run->clusters, gaps = (run->clusters - 1) / 2;
+    return n + (gaps ? left_out * (n / 2) / gaps : left_out * n);
+}
+
+uint64_t hl_cluster_in_turn(const hl_run *run, uint64_t turn) {
+    return nth_to_run(run, (run->order_start + turn * run->order_step) % run->clusters);
+}
+
 /* A worker */
 
 static void set_up_thread(hl_thread *t, hl_block *block, uint32_t index, const uint32_t *position, hl_clock *clock) {
@@ -60,8 +71,7 @@ static void set_up_block(hl_cluster *c, uint32_t rank, hl_clock *clock) {
                         .steps_left = run->options.step_limit,
                         .traced = run->options.flags & HAUL_CHECK_TRACE && number == run->options.trace_block};
     hl_poison(block->shared, run->shared_end);
-    if (c->checked)
-        block->shadow = (struct hl_page **)hl_pool_take_zeroed(&c->pool, shared_stride(run) / HL_PAGE_BYTES * sizeof(void *));
+    if (c->checked) block->shadow = hl_pool_take_zeroed(&c->pool, shared_stride(run) / HL_PAGE_BYTES * sizeof *block->shadow);
     for (uint32_t i = 0; i < run->block_warps; i++) {
         uint32_t first = i * run->warp_size, lanes = (uint32_t)hl_min(run->warp_size, run->block_threads - first);
         uint64_t all = UINT64_MAX >> (HL_MAX_WARP - lanes);
@@ -92,12 +102,21 @@ typedef struct worker {
     pthread_t thread;
 } worker;
 
-static void run_out_of_memory(void *context) {
-    worker *w = context;
-    atomic_store(&w->run->out_of_memory, true);
+static _Noreturn void stop_work(worker *w) {
     atomic_store(&w->run->stopped, true);
     if (w->running) hl_cluster_stop(w->running);
     longjmp(w->escape, 1);
+}
+
+static void run_out_of_memory(void *context) {
+    worker *w = context;
+    atomic_store(&w->run->out_of_memory, true);
+    stop_work(w);
+}
+
+static void ask_for_room(void *context, size_t bytes) {
+    worker *w = context;
+    if (!hl_take_room(w->run, bytes)) stop_work(w);
 }
 
 static char *take_aligned(hl_pool *pool, size_t bytes) {
@@ -111,7 +130,7 @@ static void furnish(worker *w, hl_cluster *c) {
     c->worker = &w->shared;
     c->checked = run->checked;
     if (c->checked && !w->shared.seen) w->shared.seen = hl_pool_take_zeroed(lasting, run->slots * sizeof *w->shared.seen);
-    c->pool = (hl_pool){.exhausted = run_out_of_memory, .context = w};
+    c->pool.owner = lasting->owner;
     c->warp_count = run->cluster_blocks * run->block_warps;
     c->threads = hl_pool_take(lasting, run->cluster_threads * sizeof *c->threads);
     c->warps = hl_pool_take(lasting, c->warp_count * sizeof *c->warps);
@@ -178,8 +197,11 @@ static void retire(worker *w) {
     else if (w->run->footprint) hl_footprints_retire(c);
     atomic_fetch_add(&w->run->ended, 1);
     if (w->shared.residents) give_up_seats(w->run, 1);
-    for (uint32_t rank = 0; rank < w->run->cluster_blocks; rank++)
+    if (!c->live) hl_add_progress(w->run, HAUL_PROGRESS_BLOCKS_DONE, (uint64_t)(1 + c->cancelled) * w->run->cluster_blocks);
+    for (uint32_t rank = 0; rank < w->run->cluster_blocks; rank++) {
+        hl_add_progress(w->run, HAUL_PROGRESS_TRIPS, c->blocks[rank].trips);
         if (c->blocks[rank].traced) hl_trace_write(c);
+    }
 }
 
 static void run_clusters(worker *w) {
@@ -201,7 +223,8 @@ static void run_clusters(worker *w) {
 
 static void *work(void *argument) {
     worker *w = argument;
-    w->shared.lasting = (hl_pool){.exhausted = run_out_of_memory, .context = w};
+    hl_pages *pages = &w->shared.pages;
+    w->shared.lasting.owner = pages->open.owner = pages->rest.owner = (hl_pool_owner){run_out_of_memory, ask_for_room, w};
     for (uint32_t i = 0; i < HL_RESIDENT_CLUSTERS; i++) w->shared.seats[i] = &w->clusters[i];
     /* The caller may flush subnormals or round another way, and a GPU would not. */
     fenv_t callers;
@@ -215,6 +238,8 @@ static void *work(void *argument) {
         if (c->stacks) hl_stacks_return(w->device, c->stacks);
     }
     hl_pool_release(&w->shared.lasting);
+    hl_pool_release(&pages->open);
+    hl_pool_release(&pages->rest);
     hl_text_release(&w->shared.mappings);
     return NULL;
 }
@@ -320,6 +345,15 @@ static void choose_order(hl_run *run) {
     while (greatest_divisor(run->order_step, run->clusters) != 1) run->order_step++;
 }
 
+static bool runs_block(const hl_run *run, uint64_t number) {
+    const haul_native_launch *native = &run->dispatch->native;
+    uint64_t cluster = 0, step = 1, n = 0;
+    for (int axis = 0; axis < 3; number /= native->grid[axis], step *= run->cluster_grid[axis++])
+        cluster += number % native->grid[axis] / native->cluster[axis] * step;
+    while (nth_to_run(run, n) < cluster && n + 1 < run->clusters) n++;
+    return nth_to_run(run, n) == cluster;
+}
+
 static haul_status plan(hl_run *run, haul_function *function, void *stream, haul_diag **out_diag) {
     const haul_native_launch *native = &run->dispatch->native;
     const haul_target *target = &run->target->info;
@@ -351,6 +385,12 @@ static haul_status plan(hl_run *run, haul_function *function, void *stream, haul
         return hl_fail(out_diag, HAUL_ERROR_ARGUMENT,
                        "trace_block is %llu, but the grid has %llu blocks; give a number below that",
                        (unsigned long long)run->options.trace_block, (unsigned long long)blocks);
+    run->grid_clusters = run->clusters;
+    if (run->options.sample_blocks && run->options.sample_blocks < blocks)
+        run->clusters = (run->options.sample_blocks + run->cluster_blocks - 1) / run->cluster_blocks;
+    if (run->options.flags & HAUL_CHECK_TRACE && hl_is_sample(run) && !runs_block(run, run->options.trace_block))
+        return hl_fail(out_diag, HAUL_ERROR_ARGUMENT, "trace_block is %llu, which the sample leaves out; it always has block 0",
+                       (unsigned long long)run->options.trace_block);
     choose_order(run);
 
     if (run->counts_banks) run->bank_counts = hl_malloc(run->code->points.count * sizeof *run->bank_counts);
@@ -363,7 +403,9 @@ static haul_status plan(hl_run *run, haul_function *function, void *stream, haul
             out_diag, HAUL_ERROR_LIMIT,
             "a cluster of %u threads and %u mbarriers is more than the checker can follow; declare fewer, or set HAUL_CHECK_OFF",
             run->cluster_threads, run->cluster_blocks * run->block_mbarriers);
-    return HAUL_OK;
+    atomic_store(&run->dispatch->progress[HAUL_PROGRESS_BLOCKS], blocks);
+    atomic_store(&run->dispatch->progress[HAUL_PROGRESS_BLOCKS_TO_RUN], run->clusters * run->cluster_blocks);
+    return hl_check_room(run, out_diag);
 }
 
 static haul_status deliver(hl_run *run, haul_diag **out_diag) {
@@ -391,6 +433,7 @@ haul_status hl_cpu_launch(haul_function *function, const hl_dispatch *dispatch, 
     if (status == HAUL_OK) status = run_workers(&run, function->device) ? deliver(&run, out_diag) : hl_fail_memory(out_diag);
     hl_footprints_end(&run, function->device, stream);
     hl_findings_release(&run.findings);
+    haul_diag_destroy(run.surrender);
     hl_text_release(&run.output);
     hl_text_release(&run.trace);
     hl_free(run.buffers);

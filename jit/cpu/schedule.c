@@ -166,6 +166,7 @@ static uint32_t fresh_slice(hl_cluster *c) {
 
 static _Noreturn void run_away(hl_thread *t, const hl_point *p) {
     hl_run *run = t->cluster->run;
+    if (t->cluster->watch.has_waited && hl_is_sample(run)) hl_waits_outside_sample(t->cluster);
     /* The other blocks would most likely do the same, and take as long. */
     atomic_store(&run->stopped, true);
     hl_fault fault = {.kind = HAUL_FINDING_STEP_LIMIT,
@@ -184,6 +185,10 @@ void hl_on_loop(hl_thread *t, const hl_point *p, uint64_t value) {
     const hl_run *run = t->cluster->run;
     if (hl_is_stopped(run)) hl_cluster_stop(t->cluster);
     if (t->block->steps_left-- == 0) run_away(t, p);
+    if (++t->block->trips == HL_TRIPS_A_LOT) {
+        t->block->trips = 0;
+        hl_add_progress(run, HAUL_PROGRESS_TRIPS, HL_TRIPS_A_LOT);
+    }
     if (--t->slice == 0) {
         t->slice = fresh_slice(t->cluster);
         step_aside(t);

@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { LARGEST_CELL_SHIFT = 4, FIRST_CROWD = 3 };
+enum { FIRST_CROWD = 3 };
 /* A crowd keeps so many accesses of other clusters even where fewer would find every race, so that more of their lines are named.
  */
 enum { KEPT_FOR_THEIR_LINES = 8 };
@@ -16,29 +16,8 @@ enum { NARROW_ATOMIC = 1 << 4 };
 /* The kinds of one access are a number below this. */
 enum { KINDS_BITS = NARROW_ATOMIC + (1 << HL_ATOMIC_WRITE) + 1 };
 
-typedef struct crowd {
-    uint32_t count, capacity, kinds, unused;
-    hl_access items[];
-} crowd;
-
-#define CROWDED UINT32_MAX
-
-/* Most cells have one reader at most, which lies in the cell. */
-typedef struct cell {
-    hl_access write;
-    union {
-        hl_access one; /* its time is 0 for none, or CROWDED */
-        struct {
-            uint32_t time;
-            crowd *all;
-        } many;
-    };
-} cell;
-
-typedef struct hl_page {
-    cell *cells;
-    uint32_t shift;
-} page;
+typedef hl_crowd crowd;
+typedef hl_shadow_cell cell;
 
 /* One access on its way over its cells. */
 typedef struct visit {
@@ -138,10 +117,8 @@ static bool supersedes(const visit *v, const hl_access *earlier) {
     return happened(v, earlier) && (!(v->c->run->code->flags & HL_MODEL_ASYNC_PROXY) || is_fenced(v, earlier));
 }
 
-static size_t crowd_bytes(uint32_t capacity) { return sizeof(crowd) + capacity * sizeof(hl_access); }
-
 static crowd *copy_crowd(hl_pool *pool, const crowd *from, uint32_t capacity) {
-    crowd *all = memcpy(hl_pool_take(pool, crowd_bytes(capacity)), from, crowd_bytes(from->count));
+    crowd *all = memcpy(hl_pool_take(pool, hl_crowd_bytes(capacity)), from, hl_crowd_bytes(from->count));
     all->capacity = capacity;
     return all;
 }
@@ -208,11 +185,11 @@ static void thin(const visit *v, crowd *all) {
 }
 
 static void join_crowd(const visit *v, cell *at) {
-    if (at->one.time != CROWDED) {
-        crowd *all = hl_pool_take(v->pool, crowd_bytes(FIRST_CROWD));
+    if (at->one.time != HL_CROWDED) {
+        crowd *all = hl_pool_take(v->pool, hl_crowd_bytes(FIRST_CROWD));
         *all = (crowd){.count = 1, .capacity = FIRST_CROWD, .kinds = kinds_of(v, &at->one)};
         all->items[0] = at->one;
-        at->many.time = CROWDED;
+        at->many.time = HL_CROWDED;
         at->many.all = all;
     }
     crowd *all = at->many.all;
@@ -220,7 +197,7 @@ static void join_crowd(const visit *v, cell *at) {
         thin(v, all);
         if (2 * all->count > all->capacity) {
             at->many.all = copy_crowd(v->pool, all, 2 * all->capacity + 1);
-            hl_pool_give(v->pool, all, crowd_bytes(all->capacity));
+            hl_pool_give(v->pool, all, hl_crowd_bytes(all->capacity));
             all = at->many.all;
         }
     }
@@ -249,7 +226,7 @@ static bool is_written(const visit *v, const cell *at) {
 
 static void visit_cell(visit *v, cell *at) {
     hl_access *later = &v->clash.later;
-    crowd *all = at->one.time == CROWDED ? at->many.all : NULL;
+    crowd *all = at->one.time == HL_CROWDED ? at->many.all : NULL;
     uint32_t kinds = all ? all->kinds : at->one.time ? 1U << at->one.kind | NARROW_ATOMIC : 0;
     later->refills = at->write.time != 0;
     if (at->write.time) check(v, &at->write);
@@ -260,7 +237,7 @@ static void visit_cell(visit *v, cell *at) {
         if (conflicts(v, &others[i])) check(v, &others[i]);
 
     if (later->kind == HL_WRITE) {
-        if (all) hl_pool_give(v->pool, all, crowd_bytes(all->capacity));
+        if (all) hl_pool_give(v->pool, all, hl_crowd_bytes(all->capacity));
         at->write = *later;
         at->one.time = 0;
     } else if (!all && (!at->one.time || supersedes(v, &at->one))) {
@@ -270,32 +247,18 @@ static void visit_cell(visit *v, cell *at) {
     }
 }
 
-static void refine(hl_pool *pool, page *p, uint32_t shift) {
-    size_t count = HL_PAGE_BYTES >> shift;
+static void refine(hl_pool *pool, hl_page *p, uint32_t page_bytes, uint32_t shift) {
+    size_t count = page_bytes >> shift;
     cell *cells = hl_pool_take_zeroed(pool, count * sizeof *cells);
-    for (size_t i = 0, parts = (size_t)1 << (p->shift - shift); p->cells && i < count; i++) {
+    for (size_t i = 0; p->cells && i < count; i++) {
+        size_t parts = (size_t)1 << (p->shift - shift);
         cells[i] = p->cells[i / parts];
-        if (i % parts && cells[i].one.time == CROWDED)
+        if (i % parts && cells[i].one.time == HL_CROWDED)
             cells[i].many.all = copy_crowd(pool, cells[i].many.all, cells[i].many.all->capacity);
     }
-    hl_pool_give(pool, p->cells, (HL_PAGE_BYTES >> p->shift) * sizeof *cells);
-    *p = (page){cells, shift};
-}
-
-static page *blank_page(hl_pool *pool) {
-    page *p = hl_pool_take(pool, sizeof *p);
-    *p = (page){NULL, LARGEST_CELL_SHIFT};
-    return p;
-}
-
-static page *page_at(visit *v, hl_block *block, uint64_t number) {
-    hl_cluster *c = v->c;
-    if (block) return block->shadow[number] ? block->shadow[number] : (block->shadow[number] = blank_page(v->pool));
-    if (c->last_page_key == number + 1) return c->last_page;
-    page *p = hl_map_find(&c->worker->pages, number + 1);
-    if (!p) hl_map_add(&c->worker->pages, v->pool, number + 1, p = blank_page(v->pool));
-    c->last_page_key = number + 1;
-    return c->last_page = p;
+    hl_pool_give(pool, p->cells, (page_bytes >> p->shift) * sizeof *cells);
+    p->cells = cells;
+    p->shift = shift;
 }
 
 /* The kinds in a crowd that make it worth looking through. */
@@ -314,18 +277,19 @@ static void track(hl_thread *t, hl_block *block, const hl_buffer *buffer, uint64
     v.clash.later = access;
     v.clash.global = !block;
     v.c = c;
-    v.pool = block ? &c->pool : &c->worker->lasting;
+    v.pool = block ? &c->pool : &c->worker->pages.open;
     v.kinds = kinds_of(&v, &access);
     v.conflicting = conflicting_kinds(v.kinds);
     v.reported = 0;
     bool reduces = access.kind == HL_ATOMIC_WRITE && access.timeline == HL_PHASES;
     v.reads = block && (access.kind == HL_READ || reduces || (is_atomic(&access) && point_of(&v, &access)->reads));
     v.found_unwritten = false;
-    while (bytes) {
-        page *p = page_at(&v, block, address / HL_PAGE_BYTES);
-        uint32_t offset = address % HL_PAGE_BYTES, part = (uint32_t)hl_min(HL_PAGE_BYTES - offset, (int64_t)bytes);
-        uint32_t shift = hl_lowest(offset | part | 1U << p->shift);
-        if (shift < p->shift || !p->cells) refine(v.pool, p, shift);
+    for (uint32_t page_bytes = block ? HL_PAGE_BYTES : HL_GLOBAL_PAGE_BYTES; bytes;) {
+        hl_page *p =
+            block ? &block->shadow[address / HL_PAGE_BYTES] : hl_open_page(&c->worker->pages, address / HL_GLOBAL_PAGE_BYTES);
+        uint32_t offset = address & (page_bytes - 1), part = (uint32_t)hl_min(page_bytes - offset, (int64_t)bytes);
+        uint32_t shift = hl_lowest(offset | part | 1U << (p->cells ? p->shift : HL_LARGEST_CELL_SHIFT));
+        if (shift < p->shift || !p->cells) refine(v.pool, p, page_bytes, shift);
         for (uint32_t at = 0; at < part; at += 1U << shift) {
             v.clash.address = address + at;
             visit_cell(&v, &p->cells[(offset + at) >> shift]);

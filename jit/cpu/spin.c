@@ -9,6 +9,8 @@
 
 /* Atomics that change memory are seldom a wait, so a cluster that has only those keeps its turn for longer. */
 enum { WINDOW_ROUNDS = 32, BUSY_WINDOWS = 64 };
+/* A sample is given up on less than a proof, since that blames nobody. */
+enum { SAMPLE_PATIENCE = 1024 };
 
 const char hl_wait_for_started[] =
     "a GPU promises neither that all blocks fit at once nor that they start in order: launch at most haul_resident_blocks, or "
@@ -91,11 +93,24 @@ static _Noreturn void report_own_deadlock(hl_cluster *c) {
     HL_FAIL(c, &fault, "%sis polled for ever: no thread is left to change it", fault.buffer ? "" : "an address ");
 }
 
+void hl_waits_outside_sample(hl_cluster *c) {
+    const hl_run *run = c->run;
+    const hl_poll *poll = &c->watch.poll;
+    hl_give_up(c->run, HAUL_ERROR_UNSUPPORTED, poll->point->loc,
+               "a block of '%s' keeps polling '%s', and the block that it waits for may be outside the sample of %llu of %llu; "
+               "check all the blocks of a smaller problem",
+               run->signature->name, poll->buffer->name ? poll->buffer->name : "memory",
+               (unsigned long long)run->clusters * run->cluster_blocks,
+               (unsigned long long)run->grid_clusters * run->cluster_blocks);
+    hl_cluster_stop(c);
+}
+
 static _Noreturn void report_deadlock_of_all(hl_cluster *c) {
     hl_run *run = c->run;
     uint64_t unstarted = hl_unstarted(run);
     /* After a fault, what they wait for was most likely to come from the block that it ended. */
     if (atomic_exchange(&run->stopped, true) || atomic_load(&run->faulted)) hl_cluster_stop(c);
+    if (hl_is_sample(run)) hl_waits_outside_sample(c);
     if (!unstarted) report_own_deadlock(c);
     if (atomic_load(&run->short_of_stacks)) {
         atomic_store(&run->out_of_memory, true);
@@ -116,6 +131,8 @@ static void close_window(hl_cluster *c) {
     c->watch.has_waited = window->waits;
     if (!is_stuck(c) || hl_free_barriers(c)) {
         atomic_fetch_add(&run->moves, 1);
+        c->watch.idle_windows = window->waits && !window->changed ? c->watch.idle_windows + 1 : 0;
+        if (c->watch.idle_windows == SAMPLE_PATIENCE && c->checked && hl_is_sample(run)) hl_waits_outside_sample(c);
         if (window->waits || (window->global && ++c->watch.busy_windows % BUSY_WINDOWS == 0)) hl_cluster_pause(c);
         return;
     }

@@ -61,10 +61,11 @@ typedef struct hl_dispatch {
     uint32_t total_shared_bytes;  /* static and dynamic */
     const hl_argument *arguments; /* one for each parameter; `data` is NULL for a ready tensor map */
     const char *stand_ins;        /* what the maps of empty views cover, one for each map */
-    /* For the CPU device: its options, the request to stop, which it clears, and where it keeps what the run found, in place of
-     * what is there. */
+    /* For the CPU device: its options, the request to stop, which it clears, a count for each haul_progress_count, and where it
+     * keeps what the run found, in place of what is there. */
     const haul_check_options *checks;
     atomic_bool *interrupt;
+    atomic_uint_fast64_t *progress;
     struct hl_cpu_results **results;
 } hl_dispatch;
 

@@ -18,6 +18,10 @@ void haul_launch_set_checks(haul_launch *launch, const haul_check_options *optio
     else launch->checks = ours;
 }
 
+uint64_t haul_launch_progress(const haul_launch *launch, haul_progress_count count) {
+    return launch && count < HL_COUNT(launch->progress) ? atomic_load(&launch->progress[count]) : 0;
+}
+
 static const hl_cpu_results *results_of(const haul_launch *launch) {
     static const hl_cpu_results none = {0};
     return launch && launch->results ? launch->results : &none;

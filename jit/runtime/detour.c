@@ -33,6 +33,7 @@ static haul_status create_detour(haul_launch *launch, haul_diag **out_diag) {
     if (status != HAUL_OK) return status;
     launch->detour->dispatch.checks = &launch->checks;
     launch->detour->dispatch.interrupt = &launch->interrupt;
+    launch->detour->dispatch.progress = launch->progress;
     launch->detour->dispatch.results = &launch->results;
     return HAUL_OK;
 }

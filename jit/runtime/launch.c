@@ -65,6 +65,7 @@ haul_status haul_launch_create(haul_function *function, haul_launch **out_launch
     dispatch->stand_ins = launch->function->stand_ins;
     dispatch->checks = &launch->checks;
     dispatch->interrupt = &launch->interrupt;
+    dispatch->progress = launch->progress;
     dispatch->results = &launch->results;
     dispatch->native.param_count = signature->slots.count;
     for (uint32_t i = 0; i < signature->slots.count; i++)
@@ -79,6 +80,8 @@ haul_status haul_launch_create(haul_function *function, haul_launch **out_launch
 static void drop_results(haul_launch *launch) {
     if (launch->results) hl_cpu_results_destroy(launch->results);
     launch->results = NULL;
+    if (atomic_load_explicit(launch->progress, memory_order_relaxed))
+        for (size_t i = 0; i < HL_COUNT(launch->progress); i++) atomic_store(&launch->progress[i], 0);
     if (launch->printed.data || launch->printed.failed) hl_text_release(&launch->printed);
 }
 

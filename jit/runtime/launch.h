@@ -26,7 +26,8 @@ struct haul_launch {
     haul_function *function;
     const hl_signature *signature;
     haul_check_options checks;
-    atomic_bool interrupt;   /* the only field that other threads touch */
+    atomic_bool interrupt; /* this and the next are the only fields that other threads touch */
+    atomic_uint_fast64_t progress[HAUL_PROGRESS_TRIPS + 1];
     hl_cpu_results *results; /* of the last run on the CPU device, or NULL */
     hl_text printed;         /* what has been read from the function's log since the last run */
     haul_diag *mistake;      /* the setters' first since the last run */

@@ -6,7 +6,7 @@ from haul import ray as ray
 from haul import torch as torch
 from haul.builder import Builder, build
 from haul.calling import Launcher
-from haul.checks import BankUsage, Checks, Finding, Site
+from haul.checks import BankUsage, Checks, Finding, Progress, SampleWarning, Site
 from haul.combining import concat, reduce, scan
 from haul.compiling import Cache, CompileOptions, Kernel, Note, Param, Program, compile_all, parse
 from haul.convolving import Windows
@@ -173,7 +173,9 @@ __all__ = [
     "Place",
     "Problem",
     "Program",
+    "Progress",
     "Run",
+    "SampleWarning",
     "Site",
     "SlowPathError",
     "SlowPathWarning",

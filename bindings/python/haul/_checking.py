@@ -8,7 +8,6 @@ from dataclasses import replace
 from functools import partial
 
 from haul._arguments import Arguments, shared_device
-from haul._interrupting import run_interruptibly
 from haul._native import NULL, Pointer, call, ffi, lib, own
 from haul._staging import Staging
 from haul.arrays import Array
@@ -26,10 +25,7 @@ def run_on_cpu(variants: Variants, device: Device, args: Pointer, options: Point
     if checks:
         lib.haul_launch_set_checks(handle, check_options(checks))
     try:
-        run_interruptibly(partial(call, lib.haul_launch_run, handle, NULL), partial(lib.haul_launch_interrupt, handle))
-    except FindingsError as error:
-        error.findings = tuple(run.findings)
-        raise
+        run._run_on_cpu(partial(call, lib.haul_launch_run, handle, NULL), partial(lib.haul_launch_interrupt, handle), checks)
     finally:
         sys.stdout.write(run.output)
     return run

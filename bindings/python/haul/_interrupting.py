@@ -8,10 +8,10 @@ from collections.abc import Callable
 _POLL_SECONDS = 0.05  # for a signal that another thread took, which does not wake this one
 
 
-def run_interruptibly(work: Callable[[], None], stop: Callable[[], None]) -> None:
-    """If a signal handler raises meanwhile, this calls `stop`, waits for the work to end, and lets that exception through."""
+def run_interruptibly(work: Callable[[], None], stop: Callable[[], None], tick: Callable[[], object] | None = None) -> None:
+    """If a signal handler or `tick` raises meanwhile, this calls `stop`, waits for the work, and lets that exception through."""
     main = threading.main_thread()
-    if threading.current_thread() is not main or not main.is_alive():
+    if not main.is_alive() or (threading.current_thread() is not main and not tick):
         work()
         return
     failures: list[BaseException] = []
@@ -28,7 +28,8 @@ def run_interruptibly(work: Callable[[], None], stop: Callable[[], None]) -> Non
     try:
         thread.start()
         while not ended.wait(_POLL_SECONDS):
-            pass
+            if tick:
+                tick()
     except BaseException:
         stop()
         if thread.ident is not None:

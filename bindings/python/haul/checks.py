@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, fields
 from itertools import count
 from typing import Literal, TypeAlias
 
-from haul._native import Pointer, choices, decode, flags, lib, listed, options, read
+from haul._native import Pointer, choices, constant, decode, flags, lib, listed, options, read
 from haul.errors import ArgumentError
 
 # The kinds of finding that a run can go on from. The others, such as "deadlock", end the block.
@@ -26,6 +26,28 @@ Ignorable: TypeAlias = Literal[
 ]
 
 
+class SampleWarning(UserWarning):
+    """Only a sample of a launch's blocks ran, so the others' results are missing, and so are their faults."""
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far a run on the CPU device has come.
+
+    `blocks` are the grid's, and `blocks_to_run` are fewer in a sample. `trips` counts all threads' trips round loops, and so
+    grows within a long block too.
+    """
+
+    blocks: int
+    blocks_to_run: int
+    blocks_done: int
+    trips: int
+
+
+def read_progress(launch: Pointer) -> Progress:
+    return Progress(*(lib.haul_launch_progress(launch, constant("PROGRESS_", field.name)) for field in fields(Progress)))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Checks:
     """The checker's options for a launch on the CPU device.
@@ -34,6 +56,10 @@ class Checks:
     and not as late as the waits allow. `ignore` names kinds of finding to leave out, such as "uninitialized". `step_limit` bounds
     a block's loop trips, and 0 means 2^28. `seed` 0 runs blocks and threads in order, 1 in reverse, and any other in a random
     order. `bank_conflicts` fills `Launch.bank_usage`, and `trace_block` is the number of the block to record in `Launch.trace`.
+
+    `sample_blocks` runs only so many blocks, leaves the others' results unwritten, and gives a `SampleWarning`. `memory_limit`
+    bounds the checker's bytes, and 0 means what the host has free. `progress` is called with a `Progress` many times a second
+    while the launch runs, and once after it; an exception from it stops the launch.
     """
 
     races: bool = True
@@ -43,9 +69,15 @@ class Checks:
     step_limit: int = 0
     seed: int = 0
     trace_block: int | None = None
+    sample_blocks: int = 0
+    memory_limit: int = 0
+    progress: Callable[[Progress], object] | None = None
 
     def __post_init__(self) -> None:
         _mask_of(self.ignore)
+        for name in ("sample_blocks", "memory_limit"):
+            if not 0 <= getattr(self, name) < 2**64:
+                raise ArgumentError(f"{name} is {getattr(self, name)}, and must be a count, or 0 for the default")
 
 
 def _mask_of(kinds: Collection[Ignorable]) -> int:
@@ -69,6 +101,8 @@ def check_options(checks: Checks) -> Pointer:
         step_limit=checks.step_limit,
         seed=checks.seed,
         trace_block=checks.trace_block or 0,
+        sample_blocks=checks.sample_blocks,
+        memory_limit=checks.memory_limit,
     )
 
 

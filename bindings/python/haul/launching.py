@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -12,7 +14,7 @@ from haul._interrupting import run_interruptibly
 from haul._native import Pointer, Shared, Unique, call, decode, each, encode, fetch, ffi, lib, own, read
 from haul._staging import Staging
 from haul.arrays import Array, as_array, plain, stream_of
-from haul.checks import BankUsage, Checks, Finding, check_options, read_finding
+from haul.checks import BankUsage, Checks, Finding, Progress, SampleWarning, check_options, read_finding, read_progress
 from haul.compiling import Param, Program
 from haul.dtypes import u64
 from haul.errors import ArgumentError, FindingsError
@@ -43,6 +45,13 @@ def _by_name(params: Sequence[Param], values: Sequence[object], named: Mapping[s
     return {**dict(zip(names, values, strict=False)), **named}
 
 
+def _levels_to_user() -> int:
+    level, frame = 1, sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "haul":
+        level, frame = level + 1, frame.f_back
+    return level
+
+
 @untraced
 class Run(Unique):
     """What a run on the CPU device has left."""
@@ -69,6 +78,24 @@ class Run(Unique):
         """What the kernel printed on the CPU device or on AMD, where this waits for the device."""
         return decode(lib.haul_launch_output(self._handle))
 
+    @property
+    def progress(self) -> Progress:
+        """The counts of the run on the CPU device that is under way, or else of the last. Any thread may ask."""
+        return read_progress(self._handle)
+
+    def _run_on_cpu(self, work: Callable[[], None], stop: Callable[[], None], checks: Checks | None) -> None:
+        listener = checks.progress if checks else None
+        try:
+            run_interruptibly(work, stop, (lambda: listener(self.progress)) if listener else None)
+        except FindingsError as error:
+            error.findings = tuple(self.findings)
+            raise
+        if listener:
+            listener(self.progress)
+        if checks and checks.sample_blocks and (counts := self.progress).blocks_to_run < counts.blocks:
+            text = f"only {counts.blocks_to_run} of the {counts.blocks} blocks ran, so the others' results are unwritten"
+            warnings.warn(text, SampleWarning, stacklevel=_levels_to_user())
+
 
 @untraced
 class Launch(Run):
@@ -89,7 +116,7 @@ class Launch(Run):
         stream: Stream | int | None = None,
         checks: Checks | None = None,
     ) -> None:
-        self._function = function
+        self._function, self._checks = function, checks
         self._settings: list[tuple[str, tuple[object, ...]]] = []
         device, views = function.device, [param for param in function.program.params if param.shape]
         theirs = {stream_of(arguments[view.name]) for view in views} if device.info.backend != "cpu" else set()
@@ -163,14 +190,10 @@ class Launch(Run):
         for source in self._written:
             announce_write(source)
         self._staging.upload(stream)
-        try:
-            if self._function.device.info.backend == "cpu":
-                run_interruptibly(queue, self._interrupt)
-            else:
-                queue()
-        except FindingsError as error:
-            error.findings = tuple(self.findings)
-            raise
+        if self._function.device.info.backend == "cpu":
+            self._run_on_cpu(queue, self._interrupt, self._checks)
+        else:
+            queue()
         self._staging.download(stream)
         if self._waits:
             self.stream.synchronize()
