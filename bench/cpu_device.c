@@ -183,8 +183,8 @@ static void measure_gemm(void) {
 static const char bytes_text[] = "haul 1\n"
                                  "kernel bytes(y: write u8[?], scatters: i32) {\n"
                                  "    block 256; grid(dim(y, 0) / 256)\n"
-                                 "    let own = u32(block_id(0) * 256 + thread_id(0))\n"
-                                 "    let mask = u32(dim(y, 0) - 1)\n"
+                                 "    let own = convert(u32, block_id(0) * 256 + thread_id(0))\n"
+                                 "    let mask = convert(u32, dim(y, 0) - 1)\n"
                                  "    let mixed = (own * 40503) & mask\n"
                                  "    y[select(scatters != 0, ((mixed ^ (mixed >> 9)) * 30011) & mask, own)] = 1\n"
                                  "}";
