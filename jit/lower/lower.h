@@ -179,6 +179,9 @@ LLVMValueRef hl_from_memory(hl_lowering *l, LLVMValueRef value, haul_type type);
 /* `base` plus an offset of 64 bits, for the current op, which lies in no loop. */
 LLVMValueRef hl_step_to(hl_lowering *l, LLVMValueRef base, const hl_op *offset);
 
+/* tidy.c */
+void hl_tidy(hl_lowering *l);
+
 /* policy.c */
 /* That of the current op's global place. */
 haul_cache_policy hl_policy_of(const hl_lowering *l);

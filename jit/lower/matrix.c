@@ -95,13 +95,21 @@ static LLVMValueRef lower_nvidia_mma(hl_lowering *l, const hl_op *op, const hl_m
     return sums;
 }
 
+/* As stpcpy. The assembly of one product has hundreds of numbers, and printf would take longer for them than LLVM does. */
+static char *put_number(char *end, uint32_t number) {
+    if (number >= 10) end = put_number(end, number / 10);
+    *end++ = (char)('0' + number % 10);
+    *end = 0;
+    return end;
+}
+
 /* `prefix`, a number and a comma for each of `count` numbers from `first`, less the last comma. With no prefix's number if
  * `first` < 0. */
 static const char *numbered(hl_lowering *l, const char *prefix, int first, unsigned count) {
     char *text = HL_NEW(&l->arena, char, (strlen(prefix) + 5) * count + 1), *end = text;
     for (unsigned i = 0; i < count; i++) {
         end = stpcpy(stpcpy(end, i ? "," : ""), prefix);
-        if (first >= 0) end = stpcpy(end, hl_arena_format(&l->arena, "%u", (unsigned)first + i));
+        if (first >= 0) end = put_number(end, (unsigned)first + i);
     }
     return text;
 }
@@ -237,8 +245,8 @@ static LLVMValueRef lower_store_matrices(hl_lowering *l, const hl_op *op) {
 /* wgmma's sums and its left operand live in PTX registers that haul names itself, and LLVM sees only the moves in and out. As
  * operands they would be copied around each product unless LLVM optimised, and ptxas serialises products whose registers are
  * touched in flight. */
-static const char *register_of(hl_lowering *l, const hl_op *var, uint32_t word) {
-    return hl_arena_format(&l->arena, "%%held%u_%u", var->id, word);
+static char *put_register(char *end, const hl_op *var, uint32_t word) {
+    return put_number(stpcpy(put_number(stpcpy(end, "%held"), var->id), "_"), word);
 }
 
 static uint32_t words_of(const hl_op *var) { return haul_type_size(var->type) / 4; }
@@ -246,7 +254,6 @@ static uint32_t words_of(const hl_op *var) { return haul_type_size(var->type) / 
 LLVMValueRef hl_lower_resident(hl_lowering *l, const hl_op *op, const hl_op *var) {
     uint32_t words = words_of(var);
     bool is_real = hl_scalar(var->type) == HAUL_F32;
-    const char *kind = is_real ? "f32" : "b32";
     LLVMTypeRef each = is_real ? hl_llvm_type(l, HAUL_F32) : l->i32;
     if (op == var) {
         LLVMBasicBlockRef resume = hl_enter_entry(l);
@@ -256,13 +263,16 @@ LLVMValueRef hl_lower_resident(hl_lowering *l, const hl_op *op, const hl_op *var
     }
     const hl_op *value = op->args[op->argc - 1];
     bool is_constant = hl_bits(var->type) == 32 && hl_is_const(value);
-    const char *text = "";
+    const char *number =
+        is_constant ? hl_arena_format(&l->arena, "0%c%08X", is_real ? 'f' : 'x', (uint32_t)value->attr[0]) : NULL;
+    enum { MOST_FOR_EACH = 48 };
+    char *text = HL_NEW(&l->arena, char, words *MOST_FOR_EACH + 1), *end = text;
     for (uint32_t i = 0; i < words; i++) {
-        const char *own = register_of(l, var, i);
-        const char *other = is_constant ? hl_arena_format(&l->arena, "0%c%08X", is_real ? 'f' : 'x', (uint32_t)value->attr[0])
-                                        : hl_arena_format(&l->arena, "$%u", i);
-        text = hl_arena_format(&l->arena, "%smov.%s %s, %s; ", text, kind, op->code == HL_GET ? other : own,
-                               op->code == HL_GET ? own : other);
+        end = stpcpy(end, is_real ? "mov.f32 " : "mov.b32 ");
+        if (op->code != HL_GET) end = stpcpy(put_register(end, var, i), ", ");
+        end = number ? stpcpy(end, number) : put_number(stpcpy(end, "$"), i);
+        if (op->code == HL_GET) end = put_register(stpcpy(end, ", "), var, i);
+        end = stpcpy(end, "; ");
     }
     if (op->code == HL_GET) {
         LLVMValueRef read = hl_call_asm(l, text, numbered(l, is_real ? "=f" : "=r", -1, words), struct_of(l, each, words), 0,
@@ -280,7 +290,7 @@ static const char *named_registers(hl_lowering *l, hl_op *const *variables, uint
     char *text = HL_NEW(&l->arena, char, MAX_SUMS *MOST_FOR_EACH), *end = text;
     for (uint32_t i = 0; i < count; i++)
         for (uint32_t word = 0; word < words_of(variables[i]); word++)
-            end = stpcpy(stpcpy(end, end == text ? "" : ","), register_of(l, variables[i], word));
+            end = put_register(stpcpy(end, end == text ? "" : ","), variables[i], word);
     return text;
 }
 

@@ -123,6 +123,7 @@ static void build_module(void *context) {
     LLVMPositionBuilderAtEnd(l->builder, l->entry);
     hl_set_line(l, k->loc);
     LLVMBuildBr(l->builder, body);
+    hl_tidy(l);
     l->vendor->finish(l);
     if (l->lines) LLVMDIBuilderFinalize(l->lines);
     verify(l);

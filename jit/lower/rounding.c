@@ -78,7 +78,8 @@ static LLVMValueRef pair_to_bf16(hl_lowering *l) {
         LLVMValueRef x = LLVMBuildExtractElement(b, hl_arg(l, 0), hl_const32(l, i), ""),
                      bits = LLVMBuildBitCast(b, x, l->i32, "");
         LLVMValueRef odd = LLVMBuildAnd(b, LLVMBuildLShr(b, bits, hl_const32(l, 16), ""), hl_const32(l, 1), "");
-        bits = LLVMBuildAdd(b, LLVMBuildAdd(b, bits, odd, ""), hl_const32(l, BELOW_HALF), "");
+        /* As a sum, strength reduction would compare it with every other that has this constant. */
+        bits = LLVMBuildSub(b, LLVMBuildAdd(b, bits, odd, ""), hl_const32(l, -BELOW_HALF), "");
         rounded[i] = LLVMBuildSelect(b, LLVMBuildFCmp(b, LLVMRealUNO, x, x, ""), LLVMConstAllOnes(l->i32), bits, "");
     }
     LLVMValueRef word = HL_CALL(l, "llvm.amdgcn.perm", l->i32, rounded[1], rounded[0], hl_const32(l, HIGH_HALVES));

@@ -70,11 +70,13 @@ const char *hl_arena_string(hl_arena *arena, const char *string) {
 }
 
 const char *hl_arena_vformat(hl_arena *arena, const char *format, va_list arguments) {
+    char usual[256];
     va_list again;
     va_copy(again, arguments);
-    int length = vsnprintf(NULL, 0, format, again);
+    int length = vsnprintf(usual, sizeof usual, format, again);
     va_end(again);
     if (length < 0) hl_throw_memory(arena->escape);
+    if ((size_t)length < sizeof usual) return hl_arena_copy(arena, usual, (size_t)length + 1, 1);
     char *text = hl_arena_alloc(arena, (size_t)length + 1, 1);
     (void)vsnprintf(text, (size_t)length + 1, format, arguments);
     return text;
