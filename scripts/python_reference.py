@@ -10,6 +10,7 @@ from types import SimpleNamespace
 from typing import Any, Literal, get_args, get_origin
 
 import haul
+from haul import compiling
 
 # Each part lists the modules that define its names.
 PARTS = {
@@ -18,7 +19,7 @@ PARTS = {
     "Types": ["dtypes"],
     "Math": ["functions", "combining"],
     "The builder": ["builder"],
-    "Compiling": ["compiling", "targets"],
+    "Compiling": ["programs", "compiling", "targets"],
     "Devices and launches": ["devices", "launching"],
     "The checker and pictures": ["checks", "pictures"],
     "The tuner": ["tuning", "ray"],
@@ -64,7 +65,8 @@ class Reference:
 
     def signature(self, function: Any) -> str:  # noqa: ANN401
         """It keeps only the annotations that are a choice of words."""
-        scope, kept = getattr(inspect.unwrap(function), "__globals__", {}), []
+        # programs.py takes its words from there, but only on first use.
+        scope, kept = vars(compiling) | getattr(inspect.unwrap(function), "__globals__", {}), []
         for parameter in inspect.signature(function).parameters.values():
             names = [name for name in re.findall(r"\w+", str(parameter.annotation)) if get_origin(scope.get(name)) is Literal]
             self.words |= {name: get_args(scope[name]) for name in names}

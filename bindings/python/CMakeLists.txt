@@ -3,7 +3,7 @@
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 set(package "${PROJECT_BINARY_DIR}/python/haul")
 file(GLOB headers CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/include/haul/*.h")
-file(GLOB_RECURSE sources RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/haul" CONFIGURE_DEPENDS haul/*.py haul/py.typed)
+file(GLOB_RECURSE sources RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/haul" CONFIGURE_DEPENDS haul/*.py haul/__init__.pyi haul/py.typed)
 file(MAKE_DIRECTORY "${package}/_tracing")
 foreach(name ${sources})
   file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/haul/${name}" "${package}/${name}" SYMBOLIC)

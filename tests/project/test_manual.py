@@ -120,7 +120,9 @@ def test_the_references_have_every_name():
     in_c, in_python = (set(re.findall(r"\w+", page.read_text())) for page in GENERATED)
     assert {name for name in dir(lib) if name.startswith("haul_")} <= in_c
     classes = [
-        thing for thing in map(vars(haul).get, haul.__all__) if isinstance(thing, type) and not issubclass(thing, Exception)
+        thing
+        for thing in (getattr(haul, name) for name in haul.__all__)
+        if isinstance(thing, type) and not issubclass(thing, Exception)
     ]
     assert {name for name in (*haul.__all__, *chain.from_iterable(map(dir, classes))) if name[0] != "_"} - in_python == set()
 

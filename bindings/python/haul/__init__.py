@@ -1,305 +1,66 @@
 """GPU kernels with asynchronous copies, built and compiled at run time. docs/tutorial.md is the place to begin."""
 
+import sys
+
 from haul import _native
-from haul import jax as jax
-from haul import ray as ray
-from haul import torch as torch
-from haul.builder import Builder, build
-from haul.calling import Launcher
-from haul.checks import BankUsage, Checks, Finding, Progress, SampleWarning, Site
-from haul.combining import concat, reduce, scan
-from haul.compiling import Cache, CompileOptions, Kernel, Note, Param, Program, compile_all, parse
-from haul.convolving import Windows
-from haul.devices import Device, DeviceInfo, Event, Stream, list_devices
-from haul.dtypes import (
-    DType,
-    as_dtype,
-    bf16,
-    bool_,
-    f4e2m1x2,
-    f8e4m3,
-    f8e4m3fnuz,
-    f8e5m2,
-    f8e5m2fnuz,
-    f8e8m0,
-    f16,
-    f32,
-    f64,
-    i4x2,
-    i8,
-    i16,
-    i32,
-    i64,
-    u4x2,
-    u8,
-    u16,
-    u32,
-    u64,
-)
-from haul.errors import (
-    ArgumentError,
-    DeviceLostError,
-    DoesNotFitError,
-    DriverError,
-    Error,
-    FindingsError,
-    InternalError,
-    KernelError,
-    LimitError,
-    NoDeviceError,
-    OutOfMemoryError,
-    ParseError,
-    SlowPathError,
-    UnfitError,
-    UnsupportedError,
-)
-from haul.functions import (
-    acos,
-    acosh,
-    asin,
-    asinh,
-    atan,
-    atan2,
-    atanh,
-    bit_reverse,
-    cbrt,
-    ceil,
-    ceil_div,
-    clamp,
-    clz,
-    copysign,
-    cos,
-    cosh,
-    ctz,
-    erf,
-    erfc,
-    exp,
-    exp2,
-    exp10,
-    expm1,
-    fast_exp2,
-    fast_tanh,
-    floor,
-    fma,
-    fmod,
-    frexp,
-    frexp_exponent,
-    frexp_fraction,
-    hypot,
-    is_finite,
-    is_inf,
-    is_nan,
-    is_normal,
-    ldexp,
-    log,
-    log1p,
-    log2,
-    log10,
-    maximum,
-    minimum,
-    mul_hi,
-    pack,
-    philox,
-    popcount,
-    pow,
-    random_bits,
-    random_uniform,
-    rint,
-    rsqrt,
-    select,
-    sigmoid,
-    sign_bit,
-    sin,
-    sinh,
-    sqrt,
-    tan,
-    tanh,
-    trunc,
-    trunc_div,
-    trunc_rem,
-)
-from haul.jitting import Jit, jit, space, tune
-from haul.language import blocks, current_builder, current_target, dot, full, iota, next_power_of_2, range, require
-from haul.launching import Function, Launch, Run
-from haul.packs import Pack, open_pack
-from haul.parameters import Const, In, InOut, Out
-from haul.pictures import Picture, draw_layout, draw_timeline
-from haul.targets import Target, find_target, list_targets
-from haul.tuning import Problem, Station, Trial, Tuner
-from haul.values import Value, Var
-from haul.variants import SlowPathWarning, Variant, Winner
-from haul.views import Accumulator, Place, View
-from haul.windows import Window
+
+# A module is imported when one of its names is first used, since all of them take several times as long as a compile.
+_NAMES = {
+    "builder": "Builder build",
+    "calling": "Launcher",
+    "checks": "BankUsage Checks Finding Progress SampleWarning Site",
+    "combining": "concat reduce scan",
+    "compiling": "Cache CompileOptions Note Param compile_all",
+    "convolving": "Windows",
+    "devices": "Device DeviceInfo Event Stream list_devices",
+    "dtypes": (
+        "DType as_dtype bf16 bool_ f4e2m1x2 f8e4m3 f8e4m3fnuz f8e5m2 f8e5m2fnuz f8e8m0 f16 f32 f64 i4x2 i8 i16 "
+        "i32 i64 u4x2 u8 u16 u32 u64"
+    ),
+    "errors": (
+        "ArgumentError DeviceLostError DoesNotFitError DriverError Error FindingsError InternalError KernelError "
+        "LimitError NoDeviceError OutOfMemoryError ParseError SlowPathError UnfitError UnsupportedError"
+    ),
+    "functions": (
+        "acos acosh asin asinh atan atan2 atanh bit_reverse cbrt ceil ceil_div clamp clz copysign cos cosh ctz "
+        "erf erfc exp exp2 exp10 expm1 fast_exp2 fast_tanh floor fma fmod frexp frexp_exponent frexp_fraction "
+        "hypot is_finite is_inf is_nan is_normal ldexp log log1p log2 log10 maximum minimum mul_hi pack philox "
+        "popcount pow random_bits random_uniform rint rsqrt select sigmoid sign_bit sin sinh sqrt tan tanh trunc "
+        "trunc_div trunc_rem"
+    ),
+    "jitting": "Jit jit space tune",
+    "language": "blocks current_builder current_target dot full iota next_power_of_2 range require",
+    "launching": "Function Launch Run",
+    "packs": "Pack open_pack",
+    "parameters": "Const In InOut Out",
+    "pictures": "Picture draw_layout draw_timeline",
+    "programs": "Kernel Program parse",
+    "targets": "Target find_target list_targets",
+    "tuning": "Problem Station Trial Tuner",
+    "values": "Value Var",
+    "variants": "SlowPathWarning Variant Winner",
+    "views": "Accumulator Place View",
+    "windows": "Window",
+}
+_FRAMEWORKS = ("jax", "ray", "torch")
+_MODULE_OF = {name: module for module, names in _NAMES.items() for name in names.split()}
 
 __version__ = _native.decode(_native.lib.haul_version())
+__all__ = sorted(_MODULE_OF)
 
-__all__ = [
-    "Accumulator",
-    "ArgumentError",
-    "BankUsage",
-    "Builder",
-    "Cache",
-    "Checks",
-    "CompileOptions",
-    "Const",
-    "DType",
-    "Device",
-    "DeviceInfo",
-    "DeviceLostError",
-    "DoesNotFitError",
-    "DriverError",
-    "Error",
-    "Event",
-    "Finding",
-    "FindingsError",
-    "Function",
-    "In",
-    "InOut",
-    "InternalError",
-    "Jit",
-    "Kernel",
-    "KernelError",
-    "Launch",
-    "Launcher",
-    "LimitError",
-    "NoDeviceError",
-    "Note",
-    "Out",
-    "OutOfMemoryError",
-    "Pack",
-    "Param",
-    "ParseError",
-    "Picture",
-    "Place",
-    "Problem",
-    "Program",
-    "Progress",
-    "Run",
-    "SampleWarning",
-    "Site",
-    "SlowPathError",
-    "SlowPathWarning",
-    "Station",
-    "Stream",
-    "Target",
-    "Trial",
-    "Tuner",
-    "UnfitError",
-    "UnsupportedError",
-    "Value",
-    "Var",
-    "Variant",
-    "View",
-    "Window",
-    "Windows",
-    "Winner",
-    "acos",
-    "acosh",
-    "as_dtype",
-    "asin",
-    "asinh",
-    "atan",
-    "atan2",
-    "atanh",
-    "bf16",
-    "bit_reverse",
-    "blocks",
-    "bool_",
-    "build",
-    "cbrt",
-    "ceil",
-    "ceil_div",
-    "clamp",
-    "clz",
-    "compile_all",
-    "concat",
-    "copysign",
-    "cos",
-    "cosh",
-    "ctz",
-    "current_builder",
-    "current_target",
-    "dot",
-    "draw_layout",
-    "draw_timeline",
-    "erf",
-    "erfc",
-    "exp",
-    "exp2",
-    "exp10",
-    "expm1",
-    "f4e2m1x2",
-    "f8e4m3",
-    "f8e4m3fnuz",
-    "f8e5m2",
-    "f8e5m2fnuz",
-    "f8e8m0",
-    "f16",
-    "f32",
-    "f64",
-    "fast_exp2",
-    "fast_tanh",
-    "find_target",
-    "floor",
-    "fma",
-    "fmod",
-    "frexp",
-    "frexp_exponent",
-    "frexp_fraction",
-    "full",
-    "hypot",
-    "i4x2",
-    "i8",
-    "i16",
-    "i32",
-    "i64",
-    "iota",
-    "is_finite",
-    "is_inf",
-    "is_nan",
-    "is_normal",
-    "jit",
-    "ldexp",
-    "list_devices",
-    "list_targets",
-    "log",
-    "log1p",
-    "log2",
-    "log10",
-    "maximum",
-    "minimum",
-    "mul_hi",
-    "next_power_of_2",
-    "open_pack",
-    "pack",
-    "parse",
-    "philox",
-    "popcount",
-    "pow",
-    "random_bits",
-    "random_uniform",
-    "range",
-    "reduce",
-    "require",
-    "rint",
-    "rsqrt",
-    "scan",
-    "select",
-    "sigmoid",
-    "sign_bit",
-    "sin",
-    "sinh",
-    "space",
-    "sqrt",
-    "tan",
-    "tanh",
-    "trunc",
-    "trunc_div",
-    "trunc_rem",
-    "tune",
-    "u4x2",
-    "u8",
-    "u16",
-    "u32",
-    "u64",
-]
+
+def _module(name: str) -> object:
+    __import__(f"haul.{name}")
+    return sys.modules[f"haul.{name}"]
+
+
+def __getattr__(name: str) -> object:
+    if name in _MODULE_OF:
+        return globals().setdefault(name, getattr(_module(_MODULE_OF[name]), name))
+    if name in _NAMES or name in _FRAMEWORKS:
+        return _module(name)
+    raise AttributeError(f"module 'haul' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__, *_FRAMEWORKS})

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import sys
-from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, TypeVar, cast
+from types import FunctionType
 
 from haul.errors import ArgumentError
 
-Entry = TypeVar("Entry", bound=Callable[..., Any])
+TYPE_CHECKING = False  # see programs.py
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any, TypeVar
+
+    Entry = TypeVar("Entry", bound=Callable[..., Any])
 
 # Their capsules do not say that they are read-only.
 _IMMUTABLE = (("jax", "Array"), ("tensorflow", "Tensor"))
@@ -41,7 +44,7 @@ def exportable(source: Any) -> Any:  # noqa: ANN401
 def on_its_gpu(source: Any) -> AbstractContextManager[object]:  # noqa: ANN401
     """PyTorch and CuPy answer for the current GPU, whichever the array is on. So this makes the array's the current one."""
     if is_torch(source) and source.is_cuda:
-        return cast("AbstractContextManager[object]", sys.modules["torch"].cuda.device(source.device))
+        return sys.modules["torch"].cuda.device(source.device)  # type: ignore[no-any-return]
     return source.device if is_a(source, "cupy", "ndarray") else nullcontext()
 
 
@@ -60,11 +63,11 @@ _call_eagerly: Callable[..., object] | None = None
 
 def untraced(entry: Entry) -> Entry:
     """Has torch.compile run a function, or a class's methods, as they are. It would trace them down to each C call."""
-    if inspect.isclass(entry):
+    if isinstance(entry, type):
         for name, member in list(vars(entry).items()):
             if isinstance(member, property) and member.fget:
                 setattr(entry, name, property(untraced(member.fget)))
-            elif inspect.isfunction(member) and (name[0] != "_" or name in ("__init__", "__call__")):
+            elif isinstance(member, FunctionType) and (name[0] != "_" or name in ("__init__", "__call__")):
                 setattr(entry, name, untraced(member))
         return entry
 
@@ -76,4 +79,4 @@ def untraced(entry: Entry) -> Entry:
         _call_eagerly = _call_eagerly or sys.modules["torch"].compiler.disable(_call)
         return _call_eagerly(entry, args, kwargs)
 
-    return cast("Entry", enter)
+    return enter  # type: ignore[return-value]

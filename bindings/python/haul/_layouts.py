@@ -10,7 +10,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from haul._svg import COLOURS, FAINT, INK, MARGIN, Canvas
-from haul.compiling import Program, parse
+from haul.programs import Program, parse
 
 _TILE = re.compile(r"^ *let (\S+): (\w+)\[([\d, ]+)\] \{registers(.*?); lanes(.*?); warps(.*?)\} = (\w+)", re.MULTILINE)
 _DIGIT = re.compile(r"(?:\*|([i-m])(\d+))(?:\((\d+)\))?")

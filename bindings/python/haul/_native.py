@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import os
 import weakref
-from collections.abc import Callable, Iterable, Iterator
 from itertools import count
-from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, NoReturn, TypeAlias, TypeVar, get_args
 
 from haul._declarations import ffi as ffi
 from haul.errors import ArgumentError, Error, error_class
 
-Pointer: TypeAlias = Any
-Record = TypeVar("Record")
-Same = TypeVar("Same", bound="Unique")
+TYPE_CHECKING = False  # see programs.py
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Iterator
+    from typing import Any, NoReturn, TypeAlias, TypeVar
 
-_library = ffi.dlopen(str(Path(__file__).with_name("libhaul.so")))
+    Pointer: TypeAlias = Any
+    Record = TypeVar("Record")
+    Same = TypeVar("Same", bound="Unique")
+else:
+    Pointer = object
+
+_library = ffi.dlopen(os.path.join(os.path.dirname(__file__), "libhaul.so"))
 # cffi's own object passes for a module and is none, which crashes torch.compile.
 lib: Any = SimpleNamespace(**{name: getattr(_library, name) for name in dir(_library)})
 NULL: Pointer = ffi.NULL
@@ -104,13 +109,17 @@ def constant(prefix: str, word: str) -> int:
     return int(getattr(lib, f"HAUL_{prefix}{word.upper().replace('-', '_')}"))
 
 
+def _words(literal: object) -> tuple[object, ...]:
+    return getattr(literal, "__args__", ())
+
+
 def listed(literal: object) -> str:
-    return ", ".join(map(repr, get_args(literal)))
+    return ", ".join(map(repr, _words(literal)))
 
 
 def choice(prefix: str, word: str, literal: object) -> int:
     """The constant for one of the words of a Literal."""
-    if word not in get_args(literal):
+    if word not in _words(literal):
         raise ArgumentError(f"{word!r} is not one of the choices here: {listed(literal)}")
     return constant(prefix, word)
 

@@ -16,7 +16,7 @@ from haul._multiplying import Multiplying
 from haul._native import encode, fetch, lib
 from haul._syncing import Syncing
 from haul._tiling import Tiling
-from haul.compiling import Kernel
+from haul.programs import Kernel
 
 Settings = ParamSpec("Settings")
 

@@ -1,4 +1,4 @@
-"""Finished kernels, compiled programs and the cache. Kernels and programs pickle, and threads may share them."""
+"""The options of a compile, the cache, and what a kernel or a program says of itself."""
 
 from __future__ import annotations
 
@@ -13,25 +13,22 @@ from haul._native import (
     NULL,
     Pointer,
     Shared,
-    call,
     choice,
     constant,
-    decode,
-    each,
     encode,
     error_of,
     fetch,
     ffi,
-    finalizer,
     flags,
     lib,
     options,
     own,
     read,
 )
-from haul.dtypes import DType, DTypeLike, find_dtype
+from haul.dtypes import DType
 from haul.errors import Error
-from haul.targets import Engine, Target, engines_in, read_target
+from haul.programs import Kernel, Program
+from haul.targets import Engine, engines_in
 
 Path: TypeAlias = str | os.PathLike[str]
 Counter: TypeAlias = Literal["memory_hits", "disk_hits", "misses", "disk_failures", "cubin_hits"]
@@ -117,7 +114,7 @@ class Param:
     is_written: bool
 
 
-def _read_param(struct: Pointer) -> Param:
+def read_param(struct: Pointer) -> Param:
     shape = tuple(extent if extent >= 0 else None for extent in struct.shape[0 : struct.rank])
     return read(Param, struct, dtype=DType(struct.type), shape=shape, is_written=bool(struct.access & lib.HAUL_WRITE))
 
@@ -138,105 +135,9 @@ class Note:
     message: str
 
 
-def _read_note(struct: Pointer) -> Note:
+def read_note(struct: Pointer) -> Note:
     kind = next(word for word in ("copy", "wait", "commit", "shared", "remark") if constant("NOTE_", word) == struct.kind)
     return read(Note, struct, kind=kind, engine=next(iter(engines_in(struct.engine)), None))
-
-
-@untraced
-class Program(Shared):
-    """A kernel that is compiled for one chip. It has a `name`, a `target`, a `block`, its `shared_bytes` and its `params`."""
-
-    def __init__(self, handle: Pointer) -> None:
-        self._describe(own(self, handle, lib.haul_program_destroy))
-
-    def _describe(self, handle: Pointer) -> None:
-        self._handle = handle
-        info = lib.haul_program_get_info(handle)
-        self.name = decode(info.name)
-        self.target: Target = read_target(info.target)
-        self.block: tuple[int, ...] = tuple(info.block)
-        self.shared_bytes: int = info.shared_bytes
-        self.params = tuple(map(_read_param, each(lib.haul_program_param, handle)))
-
-    @staticmethod
-    def open(saved: bytes) -> Program:
-        """Makes a program from the bytes of `save`. They hold code, so take them only from where you would take a library."""
-        return Program(fetch("haul_program *", lib.haul_program_open, ffi.from_buffer(saved), len(saved)))
-
-    def _output(self, output: int) -> bytes:
-        data, size = ffi.new("char **"), ffi.new("size_t *")
-        call(lib.haul_program_output, self._handle, output, data, size)
-        return bytes(ffi.buffer(data[0], size[0]))
-
-    def text(self, form: Form = "asm") -> str:
-        """The program as haul's lowered IR, as LLVM IR, as PTX or AMD assembly, or as the compile report."""
-        return self._output(choice("OUTPUT_", form, Form)).decode(errors="replace")
-
-    def binary(self) -> bytes:
-        """What the driver loads: PTX, or an AMD code object."""
-        return self._output(lib.HAUL_OUTPUT_BINARY)
-
-    def save(self) -> bytes:
-        """The whole program as bytes, which any later version of haul can open."""
-        return self._output(lib.HAUL_OUTPUT_SAVED)
-
-    @property
-    def notes(self) -> list[Note]:
-        """The lines of the compile report, as data."""
-        return list(map(_read_note, each(lib.haul_program_note, self._handle)))
-
-    def __reduce__(self) -> tuple[Callable[[bytes], Program], tuple[bytes]]:
-        return Program.open, (self.save(),)
-
-
-@untraced
-class Kernel(Shared):
-    """A finished kernel, which suits any chip. It has a `name` and `params`, and `str` gives it as .haul text."""
-
-    def __init__(self, handle: Pointer) -> None:
-        self._handle, self._destroy = handle, finalizer(self, handle, lib.haul_kernel_destroy)
-        self.name = decode(lib.haul_kernel_name(handle))
-        self.params = tuple(map(_read_param, each(lib.haul_kernel_param, handle)))
-
-    def _give_up(self) -> Pointer:
-        """The handle, for a caller that will destroy it."""
-        self._destroy.detach()  # type: ignore[attr-defined]
-        return self._handle
-
-    def compile(self, target: str, options: CompileOptions | None = None) -> Program:
-        """Compiles it for a chip, such as "sm_90" or "MI300X". That needs no GPU, and releases the GIL."""
-        return Program(fetch("haul_program *", lib.haul_compile, self._handle, encode(target), compile_options(options)))
-
-    def text(self, *, locations: bool = False) -> str:
-        """The kernel as .haul text. With `locations`, the text keeps each op's source position."""
-        printed = fetch("char *", lib.haul_kernel_print, self._handle, flags("PRINT_", locations=locations))
-        text = decode(printed)
-        lib.haul_text_destroy(printed)
-        return text
-
-    def text_after(self, name: str, target: str, options: CompileOptions | None = None) -> str:
-        """The IR after the pass of this name, or after each pass for "all". It is for reading, and cannot be parsed."""
-        printed = fetch(
-            "char *", lib.haul_kernel_print_after, self._handle, encode(target), compile_options(options), encode(name)
-        )
-        text = decode(printed)
-        lib.haul_text_destroy(printed)
-        return text
-
-    def __str__(self) -> str:
-        return self.text()
-
-    def __reduce__(self) -> tuple[Callable[[str], Kernel], tuple[str]]:
-        return parse, (self.text(locations=True),)
-
-
-@untraced
-def parse(text: str, file: str = "<text>", /, **defines: float | DTypeLike) -> Kernel:
-    """Builds the kernel in .haul text. Each keyword replaces the value of the `const` of its name."""
-    source = text.encode(errors="surrogateescape")
-    pairs = [ffi.new("char[]", encode(f"{name}={str(find_dtype(value) or value).lower()}")) for name, value in defines.items()]
-    return Kernel(fetch("haul_kernel *", lib.haul_kernel_parse, source, len(source), encode(file), pairs, len(pairs)))
 
 
 @untraced

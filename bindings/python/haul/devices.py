@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from haul._frameworks import untraced
 from haul._native import NULL, Pointer, Shared, Unique, call, each, encode, fetch, ffi, lib, own, read
 from haul.arrays import Backend
-from haul.compiling import CompileOptions, Kernel, Program
+from haul.compiling import CompileOptions
 from haul.launching import Function
+from haul.programs import Kernel, Program
 
 _BACKENDS: dict[int, Backend] = {lib.HAUL_BACKEND_CPU: "cpu", lib.HAUL_BACKEND_CUDA: "cuda", lib.HAUL_BACKEND_HIP: "hip"}
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+TYPE_CHECKING = False  # see programs.py
 if TYPE_CHECKING:
     from haul.checks import Finding
 

@@ -24,11 +24,12 @@ from haul._tracing.rewriting import rewritten_code
 from haul.arrays import as_numpy
 from haul.builder import Builder, name_of
 from haul.calling import Launcher
-from haul.compiling import CompileOptions, Program, compile_options
+from haul.compiling import CompileOptions, compile_options
 from haul.dtypes import DType, bool_, f32, f64, i64
 from haul.errors import ArgumentError, LimitError, UnfitError
 from haul.language import next_power_of_2
 from haul.parameters import REQUIRED, Parameter, Signature
+from haul.programs import Program
 from haul.targets import read_target
 from haul.variants import Variants, read_defines
 from haul.views import Cell

@@ -15,9 +15,10 @@ from haul._native import Pointer, Shared, Unique, call, decode, each, encode, fe
 from haul._staging import Staging
 from haul.arrays import Array, as_array, plain, stream_of
 from haul.checks import BankUsage, Checks, Finding, Progress, SampleWarning, check_options, read_finding, read_progress
-from haul.compiling import Param, Program
+from haul.compiling import Param
 from haul.dtypes import u64
 from haul.errors import ArgumentError, FindingsError
+from haul.programs import Program
 
 if TYPE_CHECKING:
     from haul.devices import Device, Stream

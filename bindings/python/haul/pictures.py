@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 
 from haul._layouts import layouts_of, picture_of
 from haul._timeline import timeline
-from haul.compiling import Path, Program
+from haul.compiling import Path
 from haul.errors import ArgumentError
 from haul.launching import Run
+from haul.programs import Program
 
 
 @dataclass(frozen=True)

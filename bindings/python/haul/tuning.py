@@ -13,9 +13,10 @@ from haul._frameworks import untraced
 from haul._native import NULL, Pointer, Unique, call, decode, each, encode, fetch, ffi, finalizer, flags, lib, options, read
 from haul.arrays import Array, as_array, plain
 from haul.builder import Builder, name_of
-from haul.compiling import CompileOptions, Path, Program, compile_options, path_string
+from haul.compiling import CompileOptions, Path, compile_options, path_string
 from haul.devices import Device
 from haul.errors import ArgumentError, Error, UnfitError
+from haul.programs import Program
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from typing import Any
 
 from haul._emitter import user_frames
 from haul._native import Pointer, Unique, call, decode, each, ffi, lib, own
-from haul.compiling import Program
 from haul.errors import Error, UnfitError, status_of
+from haul.programs import Program
 
 
 class SlowPathWarning(UserWarning):

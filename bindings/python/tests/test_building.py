@@ -260,7 +260,7 @@ def test_every_builder_function_of_the_headers_is_bound():
     root = Path(__file__).resolve().parents[3]
     declared = set(re.findall(r"#define haul_(\w+)\(b", (root / "include/haul/locations.h").read_text()))
     source = "".join(path.read_text() for path in Path(haul.__file__).parent.glob("*.py") if path.name != "_declarations.py")
-    shorthands = {"i64", "f32", "at1", "at2", "at3", "shared_1d", "shared_2d"}
+    shorthands = {"i64", "f32", "at1", "at2", "at3", "shared_1d", "shared_2d", "clamp"}
     shorthands |= {"begin_function"}  # Python has its own functions
     assert len(declared) > 150
     assert {name for name in declared - shorthands if f'"{name}"' not in source} == set()

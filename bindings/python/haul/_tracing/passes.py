@@ -13,9 +13,9 @@ from haul._tracing import flow
 from haul._tracing.emitter import Tracing
 from haul._tracing.trace import Hints, Plan, Trace
 from haul.builder import Builder
-from haul.compiling import Kernel
 from haul.dtypes import DType
 from haul.errors import Error, KernelError, LimitError, UnfitError
+from haul.programs import Kernel
 from haul.targets import Target
 
 _WORDS_FOR_A_THREAD = 16  # of a tile that is only computed on
