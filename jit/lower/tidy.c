@@ -98,7 +98,8 @@ static const char *name_for_a_lane(LLVMValueRef call) {
 static LLVMValueRef split_arithmetic(const tidier *t, LLVMValueRef whole, LLVMOpcode code) {
     LLVMBuilderRef b = t->l->builder;
     if (!t->splits || !lanes_of(whole) || element_of(whole) != t->real) return NULL;
-    const char *name = code == LLVMCall ? name_for_a_lane(whole) : NULL;
+    /* A call that the user wrote has not been verified yet. */
+    const char *name = code == LLVMCall && !t->l->uses[HL_INTRINSIC] ? name_for_a_lane(whole) : NULL;
     if (code == LLVMCall && !name) return NULL;
     unsigned count = name ? LLVMGetNumArgOperands(whole) : 2;
     LLVMValueRef lanes[HAUL_MAX_LANES], x[MOST_OPERANDS] = {0};
