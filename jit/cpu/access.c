@@ -7,7 +7,7 @@
 alignas(HL_ZERO_BYTES) const char hl_zeros[HL_ZERO_BYTES] = {0};
 
 void hl_poison(char *memory, size_t bytes) {
-    static const uint64_t junk[] = {0xffa5ffa5ffa5ffa5, 0xffa5ffa5ffa5ffa5, 0xffa5ffa5ffa5ffa5};
+    static const uint64_t junk[] = {HL_POISON, HL_POISON, HL_POISON};
     const char *from = (const char *)junk + (uintptr_t)memory % 2;
     for (; bytes >= 16; bytes -= 16, memory += 16) memcpy(memory, from, 16);
     for (; bytes >= 4; bytes -= 4, memory += 4) memcpy(memory, from, 4);
@@ -112,7 +112,7 @@ const hl_buffer *hl_search_global(hl_thread *t, const hl_point *p, uint64_t addr
     out_of_bounds(t, p, NULL, address, bytes);
 }
 
-char *hl_on_shared(hl_thread *t, const hl_point *p, uint64_t address, uint64_t bytes) {
+static HL_IN_FULL char *on_shared(hl_thread *t, const hl_point *p, uint64_t address, uint64_t bytes) {
     hl_cluster *c = t->cluster;
     if (p->carries || (c->run->counts_banks && p->model)) hl_meet(t, p, &(uint64_t){address});
     const hl_buffer *buffer = hl_check_shared(t, p, (uint32_t)address, bytes, p->align);
@@ -120,10 +120,21 @@ char *hl_on_shared(hl_thread *t, const hl_point *p, uint64_t address, uint64_t b
     return t->block->shared + (uint32_t)address;
 }
 
-char *hl_on_global(hl_thread *t, const hl_point *p, uint64_t address, uint64_t bytes) {
-    if (p->model) hl_meet(t, p, NULL);
+char *hl_on_shared(hl_thread *t, const hl_point *p, uint64_t address, uint64_t bytes) {
+    if (!t->run->is_plain || p->carries || address & (p->align - 1) || !hl_is_in_named(t->run, p->shared, address, bytes))
+        return on_shared(t, p, address, bytes);
+    return t->block->shared + address;
+}
+
+static HL_IN_FULL char *on_global(hl_thread *t, const hl_point *p, uint64_t address, uint64_t bytes) {
     const hl_buffer *buffer = hl_check_global(t, p, address, bytes, p->align, p->kind == HL_WRITE);
     if (buffer->watched) hl_track_global(t, buffer, address, bytes, hl_access_now(t, p, p->kind));
+    return hl_host(address);
+}
+
+char *hl_on_global(hl_thread *t, const hl_point *p, uint64_t address, uint64_t bytes) {
+    if (address & (p->align - 1) || !hl_is_in_named(t->run, p->global, address, bytes) || t->run->buffers[p->global].watched)
+        return on_global(t, p, address, bytes);
     return hl_host(address);
 }
 

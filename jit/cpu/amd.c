@@ -70,21 +70,23 @@ static void issue(hl_warp *w, const hl_point *p, uint64_t lanes, uint32_t lane, 
     hl_copy_in(&w->threads[lane], p, copy);
 }
 
-/* Only the checker and a fault need to know which lane moves what, so otherwise a DMA of one run of bytes is one copy. */
-static bool issue_as_one(hl_warp *w, const hl_point *p, uint64_t lanes, hl_lane_copy *copy) {
+/* Only the checker and a fault need to know which lane moves what. Otherwise neighbours that move one run of bytes, or that all
+ * fetch zeros, make one copy. This returns the lanes that it has issued, from `first` on. */
+static uint64_t issue_run(hl_warp *w, const hl_point *p, uint64_t lanes, uint32_t first, hl_lane_copy copy) {
     const hl_cluster *c = w->block->cluster;
-    if (c->checked || lanes != w->all || p->shared == HL_NO_BUFFER || p->global == HL_NO_BUFFER) return false;
-    if (copy->valid != DWORD && copy->valid != 4 * DWORD) return false;
-    uint32_t count = hl_count_of(lanes);
-    for (uint32_t lane = 1; lane < count; lane++)
-        if (hl_frame_of(w, lane)[0] != hl_frame_of(w, 0)[0] + (uint64_t)lane * copy->valid) return false;
-    copy->bytes = copy->valid *= count;
-    if (!hl_within(&c->run->buffers[p->shared], copy->to, copy->bytes) ||
-        !hl_within(&c->run->buffers[p->global], copy->from, copy->bytes))
-        return false;
-    if (w->block->traced) copy->span = hl_trace_copy(w, p, copy->bytes, copy->to);
-    hl_copy_in(w->threads, p, copy);
-    return true;
+    if (c->checked || w->block->traced || p->shared == HL_NO_BUFFER || p->global == HL_NO_BUFFER) return 0;
+    if (copy.valid != DWORD && copy.valid != 4 * DWORD) return 0;
+    bool is_zeros = copy.from == (uintptr_t)hl_zeros;
+    uint64_t source = hl_frame_of(w, first)[0], step = is_zeros ? 0 : copy.valid;
+    uint32_t count = 1, most = hl_trailing_zeros(~(lanes >> first));
+    while (count < most && hl_frame_of(w, first + count)[0] == source + count * step) count++;
+    copy.bytes *= count;
+    copy.valid = is_zeros ? 0 : copy.bytes;
+    if (!hl_within(&c->run->buffers[p->shared], copy.to, copy.bytes) ||
+        (!is_zeros && !hl_within(&c->run->buffers[p->global], copy.from, copy.bytes)))
+        return 0;
+    hl_copy_in(&w->threads[first], p, &copy);
+    return UINT64_MAX >> (HL_MAX_WARP - count) << first;
 }
 
 /* (source, destination, size, offset) */
@@ -93,11 +95,12 @@ static void load_to_lds(hl_warp *w, const hl_point *p, uint64_t lanes) {
     uint64_t size = first[2], offset = (uint64_t)(int32_t)first[3];
     uint32_t base = uniform_destination(w, p, lanes) + (uint32_t)offset;
     hl_order_lanes(w, lanes);
-    hl_lane_copy copy = dma_lane(base, 0, first[0] + offset, size);
-    uint64_t separate = issue_as_one(w, p, lanes, &copy) ? 0 : lanes;
-    HL_EACH_LANE (lane, separate) {
-        copy = dma_lane(base, lane, hl_frame_of(w, lane)[0] + offset, size);
+    for (uint64_t left = lanes, issued; left; left &= ~issued) {
+        uint32_t lane = hl_lowest(left);
+        hl_lane_copy copy = dma_lane(base, lane, hl_frame_of(w, lane)[0] + offset, size);
+        if ((issued = issue_run(w, p, left, lane, copy))) continue;
         issue(w, p, lanes, lane, &copy);
+        issued = hl_bit(lane);
     }
     hl_queue_commit(&w->copies);
 }
@@ -250,17 +253,17 @@ const hl_model hl_amd_models[] = {
     {AMDGCN "wave.barrier", .together = hl_warp_barrier, .flags = HL_MODEL_PURE},
     {AMDGCN "s.barrier", NULL, barrier, HL_MODEL_WHOLE_WARP, 0},
 
-    {AMDGCN "global.load.lds", NULL, load_to_lds, HL_MODEL_COPIES, 0},
-    {AMDGCN "load.to.lds.p1", NULL, load_to_lds, HL_MODEL_COPIES, 0},
+    {AMDGCN "global.load.lds", NULL, load_to_lds, HL_MODEL_COPIES | HL_MODEL_JOINS, 0},
+    {AMDGCN "load.to.lds.p1", NULL, load_to_lds, HL_MODEL_COPIES | HL_MODEL_JOINS, 0},
     {AMDGCN "make.buffer.rsrc.p8.p1", make_resource, NULL, HL_MODEL_KEEPS_FRAME, 0},
-    {AMDGCN "raw.ptr.buffer.load.lds", NULL, load_buffer_to_lds, HL_MODEL_COPIES, 0},
+    {AMDGCN "raw.ptr.buffer.load.lds", NULL, load_buffer_to_lds, HL_MODEL_COPIES | HL_MODEL_JOINS, 0},
     {AMDGCN "raw.ptr.buffer.load.i32", .alone = load_buffer},
     {AMDGCN "raw.ptr.buffer.load.v#i32", .alone = load_buffer},
-    {AMDGCN "global.load.async.to.lds.b#", NULL, load_async, HL_MODEL_COPIES, 0},
-    {AMDGCN "cluster.load.async.to.lds.b#", NULL, load_async, HL_MODEL_COPIES, 0},
+    {AMDGCN "global.load.async.to.lds.b#", NULL, load_async, HL_MODEL_COPIES | HL_MODEL_JOINS, 0},
+    {AMDGCN "cluster.load.async.to.lds.b#", NULL, load_async, HL_MODEL_COPIES | HL_MODEL_JOINS, 0},
     {AMDGCN "global.store.async.from.lds.b#", NULL, store_async, HL_MODEL_STORES, 0},
     {AMDGCN "raw.ptr.buffer.store.i32", .together = store_nowhere},
-    {AMDGCN "s.waitcnt", .together = wait_vmcnt},
+    {AMDGCN "s.waitcnt", .together = wait_vmcnt, .flags = HL_MODEL_JOINS},
     {AMDGCN "s.wait.asynccnt", .together = wait_counter},
     {AMDGCN "s.wait.tensorcnt", .together = wait_counter, .detail = true},
 

@@ -38,7 +38,10 @@ enum {
     HL_MODEL_TENSOR_STORES = 1 << 20, /* AMD's, which have a counter of their own */
     HL_MODEL_SENDS = 1 << 13,         /* an ordinary store that completes on an mbarrier */
     HL_MODEL_ROWS = 1 << 21,          /* a tensor copy of four rows, each with its own coordinate */
-    HL_MODEL_IM2COL = 1 << 14         /* a tensor copy in that mode */
+    /* It holds no lane, and who runs it does not depend on where the lanes last met, so it may share a meeting: see meetings.c.
+     */
+    HL_MODEL_JOINS = 1 << 22,
+    HL_MODEL_IM2COL = 1 << 14 /* a tensor copy in that mode */
 };
 
 /* One row of the table of intrinsics. A row with neither function does nothing. */
@@ -91,6 +94,8 @@ struct hl_point {
     uint32_t local_offset, local_bytes; /* the local array, within the thread's */
     const hl_array *array;              /* and its declaration, if that is known */
     uint32_t number, results;
+    const hl_point *then;  /* the next whose model runs at the same meeting */
+    uint32_t frame_offset; /* the words of those before it there */
     hl_access_kind kind;
     hl_reach reach;
     bool in_shared, reads, acquires, releases, compares, exchanges, maximises;
@@ -128,6 +133,9 @@ void hl_code_destroy(hl_code *code);
 /* Rewrites a module, which has the host's data layout by now, so that HL_ENTRY_NAME is its only function. It throws through the
  * code's escape. */
 void hl_rewrite_for_host(hl_code *code, const hl_unit *unit, const hl_module *module, LLVMBuilderRef builder, hl_arena *scratch);
+
+/* Makes a rewritten block's loads and stores of the frame quicker to compile. */
+void hl_tidy_frame(LLVMBasicBlockRef block, LLVMValueRef frame, LLVMBuilderRef builder);
 
 /* What the code calls before an access. It returns the host's address. `extra` is the length of a fill or move, what a
  * compare-and-swap expects, or what an exchange of integers stores. */

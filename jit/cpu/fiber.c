@@ -95,7 +95,9 @@ void hl_fiber_prepare(hl_fiber *fiber, const hl_stacks *stacks, size_t index, vo
     fiber->stack = saved;
 }
 
+#if defined(HL_ASAN) || defined(HL_TSAN)
 void hl_fiber_abandon(hl_fiber *fiber) {
+    if (!fiber->stack) return;
 #if defined(HL_ASAN)
     /* Its frames never returned, so their red zones are still there. */
     __asan_unpoison_memory_region(fiber->stack, (size_t)((const char *)fiber->bottom + fiber->bytes - (char *)fiber->stack));
@@ -108,9 +110,8 @@ void hl_fiber_abandon(hl_fiber *fiber) {
     __sanitizer_finish_switch_fiber(fiber->sanitizer, &bottom, &bytes);
     __sanitizer_start_switch_fiber(NULL, bottom, bytes);
     __sanitizer_finish_switch_fiber(own, NULL, NULL);
-#elif defined(HL_TSAN)
-    __tsan_destroy_fiber(fiber->sanitizer);
 #else
-    (void)fiber;
+    __tsan_destroy_fiber(fiber->sanitizer);
 #endif
 }
+#endif

@@ -31,14 +31,19 @@ typedef struct hl_fiber {
 void hl_fiber_adopt(hl_fiber *fiber);
 /* Readies a fiber on stack `index`, whatever ran there before. `function` must not return. */
 void hl_fiber_prepare(hl_fiber *fiber, const hl_stacks *stacks, size_t index, void (*function)(void *), void *argument);
-/* For a prepared fiber that will not run again. */
-void hl_fiber_abandon(hl_fiber *fiber);
 
+/* A switch, and the same as a jump, for where `to` is likely to go on at another place than the one that `from` stops at. */
 void hl_fiber_swap(void **out_stack, void *stack);
+void hl_fiber_leap(void **out_stack, void *stack);
 #if defined(HL_ASAN) || defined(HL_TSAN)
 void hl_fiber_switch(hl_fiber *from, hl_fiber *to);
+static inline void hl_fiber_jump(hl_fiber *from, hl_fiber *to) { hl_fiber_switch(from, to); }
+/* For a fiber that will not run again, or that is all zeros. */
+void hl_fiber_abandon(hl_fiber *fiber);
 #else
 static inline void hl_fiber_switch(hl_fiber *from, hl_fiber *to) { hl_fiber_swap(&from->stack, to->stack); }
+static inline void hl_fiber_jump(hl_fiber *from, hl_fiber *to) { hl_fiber_leap(&from->stack, to->stack); }
+static inline void hl_fiber_abandon(hl_fiber *fiber) { (void)fiber; }
 #endif
 
 #endif

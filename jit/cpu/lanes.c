@@ -10,7 +10,7 @@ static void read_first_lane(hl_warp *w, const hl_point *p, uint64_t lanes) {
 }
 
 static void take_from(hl_warp *w, const hl_point *p, uint64_t lanes, uint32_t lane, uint64_t from, uint32_t operand) {
-    from %= w->block->cluster->run->warp_size;
+    from &= w->block->cluster->run->warp_size - 1;
     hl_frame_of(w, lane)[p->results] = lanes & hl_bit((uint32_t)from) ? hl_frame_of(w, (uint32_t)from)[operand] : 0;
 }
 
@@ -19,7 +19,11 @@ static void read_lane(hl_warp *w, const hl_point *p, uint64_t lanes) {
 }
 
 static void permute(hl_warp *w, const hl_point *p, uint64_t lanes) {
-    HL_EACH_LANE (lane, lanes) take_from(w, p, lanes, lane, hl_frame_of(w, lane)[0] / DWORD, 1);
+    uint32_t offset = w->frame_offset, last = w->threads->run->warp_size - 1, results = p->results;
+    HL_EACH_LANE (lane, lanes) {
+        uint64_t *frame = w->frames[lane] + offset, from = frame[0] / DWORD & last;
+        frame[results] = lanes >> from & 1 ? w->frames[from][offset + 1] : 0;
+    }
 }
 
 static _Noreturn void refuse_pattern(hl_warp *w, const hl_point *p, uint64_t lanes, uint64_t pattern) {
@@ -87,16 +91,18 @@ static void ballot(hl_warp *w, const hl_point *p, uint64_t lanes) {
     HL_EACH_LANE (lane, lanes) hl_frame_of(w, lane)[p->results] = votes;
 }
 
+enum { EXCHANGE = HL_MODEL_PURE | HL_MODEL_JOINS };
+
 #define AMDGCN "llvm.amdgcn."
 
 const hl_model hl_lane_models[] = {
-    {AMDGCN "readfirstlane.*", .together = read_first_lane, .flags = HL_MODEL_PURE},
-    {AMDGCN "readlane.i32", .together = read_lane, .flags = HL_MODEL_PURE},
-    {AMDGCN "ds.bpermute", .together = permute, .flags = HL_MODEL_PURE},
-    {AMDGCN "ds.swizzle", .together = swizzle, .flags = HL_MODEL_PURE},
-    {AMDGCN "update.dpp.i32", .together = move_in_rows, .flags = HL_MODEL_PURE},
-    {AMDGCN "permlanex16.i32", .together = permute_across_rows, .flags = HL_MODEL_PURE},
-    {AMDGCN "permlane#.swap", .together = swap_groups, .flags = HL_MODEL_PURE},
-    {AMDGCN "ballot.*", .together = ballot, .flags = HL_MODEL_PURE},
+    {AMDGCN "readfirstlane.*", .together = read_first_lane, .flags = EXCHANGE},
+    {AMDGCN "readlane.i32", .together = read_lane, .flags = EXCHANGE},
+    {AMDGCN "ds.bpermute", .together = permute, .flags = EXCHANGE},
+    {AMDGCN "ds.swizzle", .together = swizzle, .flags = EXCHANGE},
+    {AMDGCN "update.dpp.i32", .together = move_in_rows, .flags = EXCHANGE},
+    {AMDGCN "permlanex16.i32", .together = permute_across_rows, .flags = EXCHANGE},
+    {AMDGCN "permlane#.swap", .together = swap_groups, .flags = EXCHANGE},
+    {AMDGCN "ballot.*", .together = ballot, .flags = EXCHANGE},
     {0},
 };

@@ -14,6 +14,10 @@ typedef struct hl_held_map hl_held_map;
 
 enum { HL_MAX_WARP = 64, HL_MAX_BLOCK_WARPS = 32, HL_BARRIER_IDS = 16, HL_PAGE_BYTES = 512 };
 
+/* The hooks that run most often first try their usual case in a way that calls nothing, and so saves no registers. The whole of
+ * such a hook follows in a function with this mark. */
+#define HL_IN_FULL __attribute__((noinline))
+
 /* On each side of an allocation lie so many bytes that are nobody's. They leave it aligned to 256, and to no more. */
 enum { HL_ALLOCATION_MARGIN = (64 << 10) + 256 };
 
@@ -41,6 +45,7 @@ typedef struct hl_run {
     const hl_dispatch *dispatch;
     haul_check_options options;
     bool checked, early, counts_banks, lockstep;
+    bool is_plain; /* it is not checked or traced, counts no banks, and lands copies late */
     uint32_t warp_size, block_threads, block_warps, cluster_blocks, cluster_threads;
     uint32_t cluster_grid[3];
     uint64_t grid_clusters, clusters; /* and those of them that are to run */
@@ -80,15 +85,17 @@ typedef struct hl_copy {
     char *to;
     const char *from;
     struct hl_box_copy *box; /* a tensor copy's, which then has no pointer into global memory */
-    uint32_t bytes, valid;   /* zeros follow the valid bytes */
-    uint32_t time;           /* when its queue completes it */
-    uint32_t span : 20;      /* in the trace, or 0 */
-    uint32_t reduction : 3;  /* the haul_atomic_op of a run that is combined with what is there, or 0 */
-    uint32_t element : 8;    /* and its type */
-    uint32_t staged : 1;     /* `from` is the pool's copy of the source */
+    uint32_t bytes;
+    uint32_t time;          /* when its queue completes it */
+    uint32_t valid;         /* of the bytes; zeros follow those */
+    uint32_t span : 20;     /* in the trace, or 0 */
+    uint32_t reduction : 3; /* the haul_atomic_op of a run that is combined with what is there, or 0 */
+    uint32_t element : 7;   /* and its type */
+    uint32_t is_piece : 1;  /* it only moves HL_PIECE_BYTES into shared memory */
+    uint32_t staged : 1;    /* `from` is the pool's copy of the source */
 } hl_copy;
 
-enum { HL_REMEMBERED_GROUPS = HL_MAX_WAIT_COUNT + 1 };
+enum { HL_PIECE_BYTES = 16, HL_REMEMBERED_GROUPS = HL_MAX_WAIT_COUNT + 1 };
 
 /* Copies that complete in order: a thread's on NVIDIA, a wave's on AMD. Copies that are issued now get the time `closed` + 1. */
 typedef struct hl_copy_queue {
@@ -113,6 +120,7 @@ enum {
 
 struct hl_thread {
     hl_fiber fiber;
+    const hl_run *run;
     hl_cluster *cluster;
     hl_block *block;
     hl_warp *warp;
@@ -156,6 +164,8 @@ struct hl_warp {
     uint32_t index;                  /* in the block */
     const hl_point *at[HL_MAX_WARP]; /* where each lane last stopped */
     uint64_t *frames[HL_MAX_WARP];   /* and the frame of its call there */
+    uint32_t frame_offset;           /* that of the point whose model is running */
+    bool is_scattered;               /* the parked lanes may be at different points */
     struct hl_barrier *held_at;
     hl_copy_queue copies, stores;
     hl_copy_queue products; /* only its times are used */
@@ -286,7 +296,7 @@ struct hl_cluster {
 static inline uint64_t hl_bit(uint32_t lane) { return (uint64_t)1 << lane; }
 static inline uint32_t hl_lowest(uint64_t lanes) { return (uint32_t)__builtin_ctzll(lanes); }
 static inline uint32_t hl_count_of(uint64_t lanes) { return (uint32_t)__builtin_popcountll(lanes); }
-static inline uint64_t *hl_frame_of(const hl_warp *w, uint32_t lane) { return w->frames[lane]; }
+static inline uint64_t *hl_frame_of(const hl_warp *w, uint32_t lane) { return w->frames[lane] + w->frame_offset; }
 /* A kernel's addresses are integers until they have been checked. */
 static inline char *hl_host(uint64_t address) { return (char *)(uintptr_t)address; }
 
@@ -296,7 +306,7 @@ static inline char *hl_host(uint64_t address) { return (char *)(uintptr_t)addres
 
 static inline bool hl_knows(const hl_thread *t, hl_timeline timeline, uint32_t thread, uint32_t time) {
     return (thread == t->index && time <= t->knows.own[timeline]) ||
-           time <= t->knows.clock->at[t->cluster->run->first_slot[timeline] + thread];
+           time <= t->knows.clock->at[t->run->first_slot[timeline] + thread];
 }
 
 /* run.c and device.c */
@@ -347,7 +357,7 @@ bool hl_take_room(hl_run *run, size_t bytes);
 
 /* schedule.c */
 
-/* Gives the threads, which are ready, their fibers, and takes those back however far they have got. */
+/* Chooses the first of the threads, which are ready, and takes back their fibers however far they have got. */
 void hl_cluster_begin(hl_cluster *c);
 void hl_cluster_end(hl_cluster *c);
 /* Runs the threads until they have all ended, or something stops the cluster, or it is `paused`. */
@@ -415,6 +425,10 @@ static inline bool hl_within(const hl_buffer *buffer, uint64_t address, uint64_t
     return address - buffer->start <= buffer->bytes && bytes <= buffer->bytes - (address - buffer->start);
 }
 
+static inline bool hl_is_in_named(const hl_run *run, uint32_t named, uint64_t address, uint64_t bytes) {
+    return named != HL_NO_BUFFER && hl_within(&run->buffers[named], address, bytes);
+}
+
 const hl_buffer *hl_search_shared(hl_thread *t, const hl_point *p, uint32_t named, uint32_t address, uint64_t bytes);
 const hl_buffer *hl_search_global(hl_thread *t, const hl_point *p, uint64_t address, uint64_t bytes, bool writes);
 _Noreturn void hl_misaligned(hl_thread *t, const hl_point *p, const hl_buffer *buffer, uint64_t address, uint32_t align);
@@ -422,9 +436,8 @@ _Noreturn void hl_misaligned(hl_thread *t, const hl_point *p, const hl_buffer *b
 /* These two give the buffer that an access lies in, or report it and stop the cluster. */
 static inline const hl_buffer *hl_check_shared(hl_thread *t, const hl_point *p, uint32_t address, uint64_t bytes,
                                                uint32_t align) {
-    const hl_buffer *buffers = t->cluster->run->buffers;
-    const hl_buffer *buffer = p->shared != HL_NO_BUFFER && hl_within(&buffers[p->shared], address, bytes)
-                                  ? &buffers[p->shared]
+    const hl_buffer *buffer = hl_is_in_named(t->run, p->shared, address, bytes)
+                                  ? &t->run->buffers[p->shared]
                                   : hl_search_shared(t, p, p->shared, address, bytes);
     if (address & (align - 1)) hl_misaligned(t, p, buffer, address, align);
     return buffer;
@@ -432,10 +445,8 @@ static inline const hl_buffer *hl_check_shared(hl_thread *t, const hl_point *p, 
 
 static inline const hl_buffer *hl_check_global(hl_thread *t, const hl_point *p, uint64_t address, uint64_t bytes, uint32_t align,
                                                bool writes) {
-    const hl_buffer *buffers = t->cluster->run->buffers;
-    const hl_buffer *buffer = p->global != HL_NO_BUFFER && hl_within(&buffers[p->global], address, bytes)
-                                  ? &buffers[p->global]
-                                  : hl_search_global(t, p, address, bytes, writes);
+    const hl_buffer *buffer = hl_is_in_named(t->run, p->global, address, bytes) ? &t->run->buffers[p->global]
+                                                                                : hl_search_global(t, p, address, bytes, writes);
     if (address & (align - 1)) hl_misaligned(t, p, buffer, address, align);
     return buffer;
 }
@@ -443,6 +454,7 @@ static inline const hl_buffer *hl_check_global(hl_thread *t, const hl_point *p, 
 hl_thread_model hl_guard_failed;
 
 /* Fills with bytes that are a NaN in every float of 16 bits or more. */
+#define HL_POISON UINT64_C(0xffa5ffa5ffa5ffa5)
 void hl_poison(char *memory, size_t bytes);
 
 /* host.c */
@@ -466,7 +478,17 @@ void hl_copy_in(hl_thread *t, const hl_point *p, const hl_lane_copy *copy);
 /* Room for a copy that has been checked: fill it in, and issue it. `w` is the warp that does these things, for the trace. */
 hl_copy *hl_queue_reserve(hl_warp *w, hl_copy_queue *queue);
 void hl_queue_issue(hl_warp *w, hl_copy_queue *queue);
-void hl_queue_commit(hl_copy_queue *queue);
+
+static inline hl_copy *hl_queue_at(const hl_copy_queue *queue, uint32_t index) {
+    return &queue->copies[(queue->first + index) & (queue->capacity - 1)];
+}
+
+static inline void hl_queue_commit(hl_copy_queue *queue) {
+    queue->closed++;
+    queue->groups++;
+    if (queue->group_times) queue->group_times[queue->groups % HL_REMEMBERED_GROUPS] = queue->closed;
+}
+
 /* Gives the copies so far a time of their own without closing their group, and returns it. */
 uint32_t hl_queue_mark(hl_cluster *c, hl_copy_queue *queue);
 /* Lands all but the last `pending` groups, or only has them read their sources. They return the time that waits have reached. */

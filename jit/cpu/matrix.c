@@ -33,22 +33,32 @@ void hl_gather_nvidia_left(const hl_product *x, const hl_warp *w, uint32_t first
                               &hl_frame_of(w, lane)[first + i], run);
 }
 
-static void *nvidia_sum(const hl_product *x, uint32_t lane, uint32_t i) {
-    return hl_cell(x, x->sums, (lane / 4 + i / 2 % 2 * 8) * x->columns + i / 4 * 8 + lane % 4 * 2 + i % 2);
+static inline void move_cell(void *in_matrix, void *in_frame, size_t size, bool gathers) {
+    memcpy(gathers ? in_matrix : in_frame, gathers ? in_frame : in_matrix, size);
 }
 
-static void copy_cell(const hl_product *x, void *to, const void *from) {
-    if (hl_cell_size(x) == sizeof(double)) memcpy(to, from, sizeof(double));
-    else memcpy(to, from, sizeof(float));
+/* A lane has two neighbours in every 8 columns of its row, and in those of the row 8 below. Callers give `size` as a constant. */
+static inline __attribute__((always_inline)) void move_nvidia_sums(const hl_product *x, const hl_warp *w, uint32_t first,
+                                                                   size_t size, bool gathers) {
+    size_t row_bytes = x->columns * size, below = x->rows / 8;
+    for (uint32_t lane = 0; lane < WARP; lane++) {
+        uint64_t *own = hl_frame_of(w, lane) + first;
+        char *top = (char *)x->sums + lane / 4 * row_bytes + (size_t)(lane % 4) * 2 * size;
+        for (char *end = top + row_bytes; top < end; top += 8 * size)
+            for (size_t half = 0; half < below; half++, own += 2) {
+                move_cell(top + half * 8 * row_bytes, own, size, gathers);
+                move_cell(top + half * 8 * row_bytes + size, own + 1, size, gathers);
+            }
+    }
 }
 
 void hl_multiply_nvidia(const hl_product *x, const hl_warp *w, const hl_point *p, uint32_t first) {
-    uint32_t each = x->rows * x->columns / WARP;
-    for (uint32_t lane = 0; lane < WARP; lane++)
-        for (uint32_t i = 0; i < each; i++) copy_cell(x, nvidia_sum(x, lane, i), &hl_frame_of(w, lane)[first + i]);
-    hl_multiply(x, w->block->cluster->run->target);
-    for (uint32_t lane = 0; lane < WARP; lane++)
-        for (uint32_t i = 0; i < each; i++) copy_cell(x, &hl_frame_of(w, lane)[p->results + i], nvidia_sum(x, lane, i));
+    bool is_wide = hl_cell_size(x) == sizeof(double);
+    if (is_wide) move_nvidia_sums(x, w, first, sizeof(double), true);
+    else move_nvidia_sums(x, w, first, sizeof(float), true);
+    hl_multiply(x, w->threads->run->target);
+    if (is_wide) move_nvidia_sums(x, w, p->results, sizeof(double), false);
+    else move_nvidia_sums(x, w, p->results, sizeof(float), false);
 }
 
 bool hl_has_every_lane(hl_warp *w, const hl_point *p, uint64_t lanes) {
@@ -80,7 +90,7 @@ static void mma_sync(hl_warp *w, const hl_point *p, uint64_t lanes) {
 
 float hl_narrow_float(haul_type type, uint64_t word, uint32_t i) {
     static const float sizes[] = {0, 0.5F, 1, 1.5F, 2, 3, 4, 6};
-    if (type != HAUL_F4E2M1X2) return (float)haul_float_from_bits(type, word >> 8 * i & UINT8_MAX);
+    if (type != HAUL_F4E2M1X2) return hl_byte_values(type)[word >> 8 * i & UINT8_MAX];
     return word >> 4 * i & 8 ? -sizes[word >> 4 * i & 7] : sizes[word >> 4 * i & 7];
 }
 
@@ -197,6 +207,22 @@ static uint32_t amd_row(uint32_t detail, uint32_t each, uint32_t lane, uint32_t 
     return detail & MIRRORED ? 2 * i + lane / SIDE : lane / SIDE * each + i;
 }
 
+static inline __attribute__((always_inline)) void move_amd_sums(const hl_product *x, const hl_warp *w, uint32_t first,
+                                                                bool gathers) {
+    uint32_t side = x->columns, wave = w->threads->run->warp_size, each = side * side / wave;
+    size_t size = hl_cell_size(x);
+    for (uint32_t top = 0; top < wave; top += side) {
+        char *rows[SIDE];
+        for (uint32_t i = 0; i < each; i++) rows[i] = hl_cell(x, x->sums, (size_t)amd_row(x->detail, each, top, i) * side);
+        for (uint32_t column = 0; column < side; column++) {
+            char *own = (char *)(hl_frame_of(w, top + column) + first);
+            for (uint32_t i = 0; i < each; i++, own += size)
+                if (size == sizeof(double)) move_cell(rows[i] + column * size, own, sizeof(double), gathers);
+                else move_cell(rows[i] + column * size, own, sizeof(float), gathers);
+        }
+    }
+}
+
 /* The types that the chip, or the instruction's own words, settle. */
 static haul_type amd_type(const hl_warp *w, const hl_product *x, uint32_t side, uint64_t sign, uint64_t format) {
     haul_type type = hl_operand_type(x, side);
@@ -223,35 +249,31 @@ static void amd_product(hl_warp *w, const hl_point *p, uint64_t lanes) {
         types[s] = amd_type(w, &x, s, first[(size_t)s * words], detail & SCALED ? first[after + s] : 0);
     x.detail = (detail & ~0xffffU) | HL_OPERANDS(types[0], types[1]);
     if (detail & MIRRORED) check_mirror(w, p, gap, words);
-    for (uint32_t lane = 0; lane < holders; lane++) {
+    for (uint32_t lane = 0, groups = holders / side; lane < holders; lane++) {
         const uint64_t *frame = hl_frame_of(w, lane);
+        uint32_t line = lane & (side - 1), group = lane >> hl_trailing_zeros(side);
         for (uint32_t i = 0; i < own; i += run) {
-            size_t k = i * (holders / side) + lane / side * run;
-            hl_widen_elements(&x, 0, (size_t)(lane % side) * x.depth + k, 1, (const char *)(frame + gap) + i, run);
-            hl_widen_elements(&x, 1, k * side + lane % side, side, (const char *)(frame + words + gap) + i, run);
+            size_t k = i * groups + group * run;
+            hl_widen_elements(&x, 0, (size_t)line * x.depth + k, 1, (const char *)(frame + gap) + i, run);
+            hl_widen_elements(&x, 1, k * side + line, side, (const char *)(frame + words + gap) + i, run);
         }
         for (uint32_t s = 0; detail & SCALED && s < 2; s++) {
-            scales[s][lane % side * (wave / side) + lane / side] = (uint8_t)frame[after + SCALE_WORDS + 2 * s];
+            scales[s][line * (wave / side) + group] = (uint8_t)frame[after + SCALE_WORDS + 2 * s];
             x.scales[s] = scales[s];
         }
     }
-    for (uint32_t lane = 0; lane < wave; lane++)
-        for (uint32_t i = 0; i < each; i++)
-            copy_cell(&x, hl_cell(&x, sums, amd_row(detail, each, lane, i) * side + lane % side),
-                      hl_cell(&x, hl_frame_of(w, lane) + of_sums, i));
-    hl_multiply(&x, w->block->cluster->run->target);
-    for (uint32_t lane = 0; lane < wave; lane++)
-        for (uint32_t i = 0; i < each; i++)
-            copy_cell(&x, hl_cell(&x, hl_frame_of(w, lane) + p->results, i),
-                      hl_cell(&x, sums, amd_row(detail, each, lane, i) * side + lane % side));
+    move_amd_sums(&x, w, of_sums, true);
+    hl_multiply(&x, w->threads->run->target);
+    move_amd_sums(&x, w, p->results, false);
 }
 
-#define NVIDIA(name, model, detail) {"llvm.nvvm." name, NULL, model, HL_MODEL_WHOLE_WARP, detail}
+#define NVIDIA(name, model, detail) {"llvm.nvvm." name, NULL, model, HL_MODEL_WHOLE_WARP | HL_MODEL_JOINS, detail}
 #define MMA(name, left, right, flags) NVIDIA("mma." name, mma_sync, HL_OPERANDS(HAUL_##left, HAUL_##right) | (flags))
 #define SCALED_MMA(name, left, right, flags) \
     NVIDIA("mma.block.scale.m16n8k#.row.col." name, mma_sync_scaled, HL_OPERANDS(HAUL_##left, HAUL_##right) | (flags))
-#define AMD(name, left, right, flags) \
-    {"llvm.amdgcn." name, NULL, amd_product, HL_MODEL_WHOLE_WARP, HL_OPERANDS(HAUL_##left, HAUL_##right) | (flags)}
+#define AMD(name, left, right, flags)                                              \
+    {"llvm.amdgcn." name, NULL, amd_product, HL_MODEL_WHOLE_WARP | HL_MODEL_JOINS, \
+     HL_OPERANDS(HAUL_##left, HAUL_##right) | (flags)}
 #define MFMA(sums, name, left, right, flags) \
     AMD("mfma." sums ".16x16x#" name, left, right, flags), AMD("mfma." sums ".32x32x#" name, left, right, (flags) | LARGE)
 #define OF_BYTES(name, flags)                                                          \
@@ -282,7 +304,7 @@ const hl_model hl_matrix_models[] = {
     SCALED_MMA("mxf4.scale.2x.f32.e2m1.e2m1.f32.ue8m0", F4E2M1X2, F4E2M1X2, 0),
     SCALED_MMA("mxf4nvf4.scale.4x.f32.e2m1.e2m1.f32.ue4m3", F4E2M1X2, F4E2M1X2, FINE_SCALES),
 
-    {"llvm.amdgcn.ds.read.tr#.b64.*", NULL, load_column, HL_MODEL_WHOLE_WARP, 0},
+    {"llvm.amdgcn.ds.read.tr#.b64.*", NULL, load_column, HL_MODEL_WHOLE_WARP | HL_MODEL_JOINS, 0},
     MFMA("f32", "f16", F16, F16, 0),
     MFMA("f32", ".f16", F16, F16, 0),
     MFMA("f32", "bf16*", BF16, BF16, 0),

@@ -39,6 +39,8 @@ hl_shared_operand hl_decode_operand(uint64_t descriptor, uint32_t swizzle, bool 
 uint32_t hl_operand_address(const hl_shared_operand *o, uint32_t line, uint32_t k);
 
 /* multiply.c */
+/* By their bits, the values of an 8-bit integer or float. */
+const float *hl_byte_values(haul_type type);
 /* Converts `count` of one side's elements to cells that lie `stride` apart, from cell `first` on. */
 void hl_widen_elements(const hl_product *x, uint32_t side, size_t first, size_t stride, const void *from, uint32_t count);
 void hl_multiply(const hl_product *x, const hl_target *target);

@@ -4,6 +4,8 @@
 #include "haul/sync.h"
 #include "haul/tile.h"
 
+#include <string.h>
+
 enum { WARP = 32 };
 enum { WAITS = 1, COUNTS = 2 };
 enum { ALL, ANY, BALLOT };
@@ -85,7 +87,7 @@ static void multiply_24(hl_thread *t, const hl_point *p, uint64_t *frame) {
     frame[p->results] = (frame[0] & 0xffffff) * (frame[1] & 0xffffff);
 }
 
-static void copy(hl_thread *t, const hl_point *p, uint64_t *frame) {
+static HL_IN_FULL void copy(hl_thread *t, const hl_point *p, uint64_t *frame) {
     uint32_t bytes = p->number, valid = p->model->detail ? (uint32_t)frame[2] : bytes;
     if (valid > bytes) {
         hl_fault fault = {.kind = HAUL_FINDING_COPY_RULE, .at = hl_side_of(t, p), .mend = "clamp the count of valid bytes"};
@@ -94,6 +96,26 @@ static void copy(hl_thread *t, const hl_point *p, uint64_t *frame) {
     }
     uint32_t span = t->block->traced && hl_trace_speaks(t) ? hl_trace_copy(t->warp, p, bytes, (uint32_t)frame[0]) : 0;
     hl_copy_in(t, p, &(hl_lane_copy){frame[1], (uint32_t)frame[0], bytes, valid, bytes, bytes, span});
+}
+
+/* The form that bypasses L1 has one size, and its bytes are mostly all valid or none. */
+static void copy_piece(hl_thread *t, const hl_point *p, uint64_t *frame) {
+    const hl_run *run = t->run;
+    hl_copy_queue *queue = &t->copies;
+    uint64_t to = frame[0], valid = p->model->detail ? frame[2] : HL_PIECE_BYTES, from = valid ? frame[1] : (uintptr_t)hl_zeros;
+    if (!run->is_plain || queue->count == queue->capacity || valid & ~(uint64_t)HL_PIECE_BYTES || (to | from) % HL_PIECE_BYTES ||
+        !hl_is_in_named(run, p->shared, to, HL_PIECE_BYTES) || (valid && !hl_is_in_named(run, p->global, from, HL_PIECE_BYTES))) {
+        copy(t, p, frame);
+        return;
+    }
+    hl_copy *piece = hl_queue_at(queue, queue->count++);
+    *piece = (hl_copy){t->block->shared + to,
+                       hl_host(from),
+                       .bytes = HL_PIECE_BYTES,
+                       .valid = HL_PIECE_BYTES,
+                       .time = queue->latest = queue->closed + 1,
+                       .is_piece = true};
+    memcpy(piece->to, (const uint64_t[]){HL_POISON, HL_POISON}, HL_PIECE_BYTES);
 }
 
 static void commit(hl_thread *t, const hl_point *p, uint64_t *frame) {
@@ -159,10 +181,10 @@ const hl_model hl_nvidia_models[] = {
     {NVVM "redux.sync.or", NULL, reduce, HL_MODEL_MASKED_SECOND | HL_MODEL_PURE, HAUL_REDUCE_OR},
     {NVVM "redux.sync.xor", NULL, reduce, HL_MODEL_MASKED_SECOND | HL_MODEL_PURE, HAUL_REDUCE_XOR},
 
+    {NVVM "cp.async.cg.shared.global.#", copy_piece, NULL, HL_MODEL_COPIES, false},
+    {NVVM "cp.async.cg.shared.global.#.s", copy_piece, NULL, HL_MODEL_COPIES, true},
     {NVVM "cp.async.ca.shared.global.#", copy, NULL, HL_MODEL_COPIES, false},
-    {NVVM "cp.async.cg.shared.global.#", copy, NULL, HL_MODEL_COPIES, false},
     {NVVM "cp.async.ca.shared.global.#.s", copy, NULL, HL_MODEL_COPIES, true},
-    {NVVM "cp.async.cg.shared.global.#.s", copy, NULL, HL_MODEL_COPIES, true},
     {NVVM "cp.async.commit.group", .alone = commit},
     {NVVM "cp.async.wait.group", wait, NULL, HL_MODEL_COPIES, 0},
     {0},

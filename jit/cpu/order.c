@@ -82,6 +82,15 @@ hl_clock *hl_tally_open(hl_cluster *c, hl_tally *tally) {
     return tally->clock;
 }
 
+static void add_own_times(hl_clock *clock, const hl_thread *t, const hl_knowledge *knowledge) {
+    const hl_run *run = t->run;
+    uint32_t *at = clock->at + t->index;
+    for (const hl_timeline *timeline = run->timelines, *end = timeline + run->timeline_count; timeline < end; timeline++) {
+        uint32_t *time = &at[run->first_slot[*timeline]], own = knowledge->own[*timeline];
+        *time = own > *time ? own : *time;
+    }
+}
+
 void hl_tally_add(hl_tally *tally, const hl_thread *t, const hl_knowledge *knowledge) {
     hl_cluster *c = t->cluster;
     const hl_run *run = c->run;
@@ -94,11 +103,7 @@ void hl_tally_add(hl_tally *tally, const hl_thread *t, const hl_knowledge *knowl
         join_times(clock->at, clock->at, known->at, run->slots);
         clock->past = hl_past_join(c, clock->past, known->past);
     }
-    for (uint32_t i = 0; i < run->timeline_count; i++) {
-        hl_timeline timeline = run->timelines[i];
-        uint32_t *time = &clock->at[run->first_slot[timeline] + t->index];
-        if (knowledge->own[timeline] > *time) *time = knowledge->own[timeline];
-    }
+    add_own_times(clock, t, knowledge);
 }
 
 void hl_tally_clear(hl_cluster *c, hl_tally *tally) {
@@ -119,13 +124,24 @@ static void learn(hl_thread *t, hl_clock *clock) {
 void hl_acquire(hl_thread *t, hl_clock *clock) { learn(t, hl_clock_join(t->cluster, t->knows.clock, clock)); }
 
 void hl_release_lanes(hl_warp *w, uint64_t lanes, hl_tally *tally) {
-    if (w->block->cluster->checked)
-        HL_EACH_LANE (lane, lanes) hl_release(&w->threads[lane], tally);
+    const hl_clock *added = NULL;
+    HL_EACH_LANE (lane, w->block->cluster->checked ? lanes : 0) {
+        hl_thread *t = &w->threads[lane];
+        if (t->knows.clock == added) add_own_times(tally->clock, t, &t->knows);
+        else hl_tally_add(tally, t, &t->knows);
+        added = t->knows.clock;
+        t->knows.own[HL_STEPS]++;
+    }
 }
 
 void hl_acquire_lanes(hl_warp *w, uint64_t lanes, hl_clock *clock) {
-    if (w->block->cluster->checked)
-        HL_EACH_LANE (lane, lanes) hl_acquire(&w->threads[lane], clock);
+    hl_clock *before = NULL, *after = NULL;
+    HL_EACH_LANE (lane, w->block->cluster->checked ? lanes : 0) {
+        hl_thread *t = &w->threads[lane];
+        after = t->knows.clock == before ? hl_clock_keep(after) : hl_clock_join(t->cluster, t->knows.clock, clock);
+        before = t->knows.clock;
+        learn(t, after);
+    }
 }
 
 void hl_order_lanes(hl_warp *w, uint64_t lanes) {

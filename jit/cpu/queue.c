@@ -8,7 +8,7 @@ enum { FIRST_CAPACITY = 8, MAX_IN_FLIGHT = 1 << 14, MAX_STAGED = 64 };
 
 hl_copy_queue *hl_queue_for(hl_thread *t, hl_timeline timeline) {
     if (timeline == HL_PRODUCTS) return &t->warp->products;
-    if (t->cluster->run->lockstep) return timeline == HL_COPIES ? &t->warp->copies : &t->warp->stores;
+    if (t->run->lockstep) return timeline == HL_COPIES ? &t->warp->copies : &t->warp->stores;
     return timeline == HL_COPIES ? &t->copies : &t->stores;
 }
 
@@ -24,12 +24,8 @@ void hl_land(hl_warp *w, const hl_copy *copy) {
     if (copy->box) hl_box_release(w->block->cluster, copy->box);
 }
 
-static hl_copy *copy_at(const hl_copy_queue *queue, uint32_t index) {
-    return &queue->copies[(queue->first + index) & (queue->capacity - 1)];
-}
-
 static void land_first(hl_warp *w, hl_copy_queue *queue) {
-    hl_land(w, copy_at(queue, 0));
+    hl_land(w, hl_queue_at(queue, 0));
     queue->first++;
     queue->count--;
     queue->staged -= queue->staged > 0;
@@ -38,7 +34,7 @@ static void land_first(hl_warp *w, hl_copy_queue *queue) {
 static void grow(hl_pool *pool, hl_copy_queue *queue) {
     uint32_t capacity = queue->capacity ? 2 * queue->capacity : FIRST_CAPACITY;
     hl_copy *copies = hl_pool_take(pool, capacity * sizeof *copies);
-    for (uint32_t i = 0; i < queue->count; i++) copies[i] = *copy_at(queue, i);
+    for (uint32_t i = 0; i < queue->count; i++) copies[i] = *hl_queue_at(queue, i);
     hl_pool_give(pool, queue->copies, queue->capacity * sizeof *copies);
     queue->copies = copies;
     queue->first = 0;
@@ -48,11 +44,11 @@ static void grow(hl_pool *pool, hl_copy_queue *queue) {
 hl_copy *hl_queue_reserve(hl_warp *w, hl_copy_queue *queue) {
     if (queue->count == MAX_IN_FLIGHT) land_first(w, queue);
     if (queue->count == queue->capacity) grow(&w->block->cluster->pool, queue);
-    return copy_at(queue, queue->count);
+    return hl_queue_at(queue, queue->count);
 }
 
 void hl_queue_issue(hl_warp *w, hl_copy_queue *queue) {
-    copy_at(queue, queue->count++)->time = queue->latest = queue->closed + 1;
+    hl_queue_at(queue, queue->count++)->time = queue->latest = queue->closed + 1;
     if (w->block->cluster->run->early) land_first(w, queue);
 }
 
@@ -73,12 +69,6 @@ void hl_copy_in(hl_thread *t, const hl_point *p, const hl_lane_copy *copy) {
     hl_queue_issue(t->warp, queue);
 }
 
-void hl_queue_commit(hl_copy_queue *queue) {
-    queue->closed++;
-    queue->groups++;
-    if (queue->group_times) queue->group_times[queue->groups % HL_REMEMBERED_GROUPS] = queue->closed;
-}
-
 uint32_t hl_queue_mark(hl_cluster *c, hl_copy_queue *queue) {
     if (!queue->group_times) {
         queue->group_times = hl_pool_take(&c->pool, HL_REMEMBERED_GROUPS * sizeof *queue->group_times);
@@ -96,21 +86,27 @@ static uint32_t horizon(const hl_copy_queue *queue, uint64_t pending) {
     return queue->group_times ? queue->group_times[group % HL_REMEMBERED_GROUPS] : group;
 }
 
-void hl_queue_land(hl_warp *w, hl_copy_queue *queue, uint32_t time) {
-    while (queue->count && copy_at(queue, 0)->time <= time) land_first(w, queue);
+HL_IN_FULL void hl_queue_land(hl_warp *w, hl_copy_queue *queue, uint32_t time) {
+    while (queue->count && hl_queue_at(queue, 0)->time <= time) land_first(w, queue);
 }
 
 uint32_t hl_queue_wait(hl_warp *w, hl_copy_queue *queue, uint64_t pending) {
     uint32_t time = horizon(queue, pending);
-    hl_queue_land(w, queue, time);
     if (time > queue->read) queue->read = time;
     if (time > queue->done) queue->done = time;
+    for (const hl_copy *copy; queue->count && (copy = hl_queue_at(queue, 0))->time <= time; queue->first++, queue->count--) {
+        if (!copy->is_piece) {
+            hl_queue_land(w, queue, time);
+            break;
+        }
+        memcpy(copy->to, copy->from, HL_PIECE_BYTES);
+    }
     return queue->done;
 }
 
 uint32_t hl_queue_wait_read(hl_warp *w, hl_copy_queue *queue, uint64_t pending) {
     uint32_t time = horizon(queue, pending);
-    for (hl_copy *copy; queue->staged < queue->count && (copy = copy_at(queue, queue->staged))->time <= time;) {
+    for (hl_copy *copy; queue->staged < queue->count && (copy = hl_queue_at(queue, queue->staged))->time <= time;) {
         copy->from = memcpy(hl_pool_take(&w->block->cluster->pool, copy->bytes), copy->from, copy->bytes);
         copy->staged = true;
         if (copy->span) hl_trace_landing(w, copy->span);

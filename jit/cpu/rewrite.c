@@ -4,6 +4,7 @@
 #include "codegen/wire.h"
 #include "cpu/flow.h"
 #include "cpu/machine.h"
+#include "cpu/meetings.h"
 
 #include <llvm-c/Target.h>
 #include <string.h>
@@ -35,6 +36,8 @@ typedef struct rewriter {
     LLVMValueRef prologue_end; /* what is built before this runs once, first */
     uint32_t frame_words, position;
     unsigned site_kind;
+    hl_meeting meeting;
+    LLVMValueRef dead_end; /* an `unreachable` that is so for certain */
     HL_LIST(local) locals;
     HL_LIST(loop) loops; /* those that are open */
 } rewriter;
@@ -299,6 +302,7 @@ static void hook_access(rewriter *r, LLVMValueRef instruction, unsigned operand,
     else if (hook == hl_on_shared && !LLVMIsACallInst(instruction)) give_model(r, p, &hl_bank_model);
     if (hook == hl_on_global && kind != HL_READ && !op) r->code->writes_anywhere = true;
 
+    if (hook == hl_on_global && p->model) call_hook(r, (uintptr_t)hl_meet, r->nothing, p, r->frame, NULL);
     LLVMValueRef host = !array && !p->in_shared && passes_shared(op)
                             ? call_either_hook(r, hook, p, widen(r, pointer), widen(r, length))
                             : call_hook(r, (uintptr_t)hook, r->i64, p, widen(r, pointer), widen(r, length));
@@ -386,12 +390,31 @@ static LLVMValueRef load_result(const rewriter *r, LLVMTypeRef type, LLVMValueRe
     return result;
 }
 
+/* LLVM takes a time that is quadratic in the members to build a struct, and mostly the kernel only takes it apart again. */
+static LLVMValueRef load_results(const rewriter *r, LLVMValueRef call, LLVMValueRef frame, uint32_t at) {
+    LLVMTypeRef type = LLVMTypeOf(call);
+    bool is_taken_apart = LLVMGetTypeKind(type) == LLVMStructTypeKind;
+    for (LLVMUseRef use = LLVMGetFirstUse(call); use && is_taken_apart; use = LLVMGetNextUse(use))
+        is_taken_apart = LLVMIsAExtractValueInst(LLVMGetUser(use)) && LLVMGetNumIndices(LLVMGetUser(use)) == 1;
+    if (!is_taken_apart) return load_result(r, type, frame, at);
+    unsigned count = LLVMCountStructElementTypes(type);
+    LLVMValueRef *members = HL_NEW(r->scratch, LLVMValueRef, count);
+    for (unsigned i = 0; i < count; at += words_of(r, LLVMStructGetTypeAtIndex(type, i++)))
+        members[i] = load_result(r, LLVMStructGetTypeAtIndex(type, i), frame, at);
+    for (LLVMUseRef use = LLVMGetFirstUse(call); use; use = LLVMGetNextUse(use))
+        LLVMReplaceAllUsesWith(LLVMGetUser(use), members[*LLVMGetIndices(LLVMGetUser(use))]);
+    return NULL;
+}
+
 static LLVMValueRef add_frame(const rewriter *r, uint32_t words) {
     LLVMPositionBuilderBefore(r->b, r->prologue_end);
     return LLVMBuildArrayAlloca(r->b, r->i64, word(r, words), "");
 }
 
 static void call_model(rewriter *r, LLVMValueRef call, const hl_model *model, uint32_t number) {
+    hl_meeting *m = &r->meeting;
+    bool is_next = m->points == r->code->points.count;
+    bool joins = model->flags & HL_MODEL_JOINS && is_next && hl_meeting_can_wait(m, call);
     hl_point *p = add_point(r, call);
     give_model(r, p, model);
     if (!(model->flags & HL_MODEL_PURE)) note_action(r);
@@ -399,7 +422,8 @@ static void call_model(rewriter *r, LLVMValueRef call, const hl_model *model, ui
     if (LLVMIsAInlineAsm(LLVMGetCalledValue(call)))
         p->assembly = hl_arena_string(&r->code->arena, LLVMGetInlineAsmAsmString(LLVMGetCalledValue(call), &(size_t){0}));
     for (unsigned i = 0; i < LLVMGetNumArgOperands(call); i++) p->results += words_of(r, LLVMTypeOf(LLVMGetOperand(call, i)));
-    uint32_t words = p->results + words_of(r, LLVMTypeOf(call)), at = 0;
+    p->frame_offset = joins ? m->words : 0;
+    uint32_t at = p->frame_offset, words = at + p->results + words_of(r, LLVMTypeOf(call));
     r->frame_words = (uint32_t)hl_max(r->frame_words, words);
     LLVMValueRef frame = model->flags & HL_MODEL_KEEPS_FRAME ? add_frame(r, words) : r->frame;
 
@@ -409,8 +433,18 @@ static void call_model(rewriter *r, LLVMValueRef call, const hl_model *model, ui
         LLVMSetAlignment(LLVMBuildStore(r->b, operand, past(r, frame, (uint64_t)8 * at)), 8);
         at += words_of(r, LLVMTypeOf(operand));
     }
-    call_hook(r, (uintptr_t)(model->together ? hl_meet : model->alone), r->nothing, p, frame, NULL);
-    replace(call, load_result(r, LLVMTypeOf(call), frame, p->results));
+    LLVMValueRef hook =
+        joins ? m->first : call_hook(r, (uintptr_t)(model->together ? hl_meet : model->alone), r->nothing, p, frame, NULL);
+    if (joins) {
+        hl_meeting_move(m, r->b);
+        m->tail->then = p;
+    }
+    LLVMValueRef result = load_results(r, call, frame, at), last = LLVMGetPreviousInstruction(call);
+    if (model->flags & HL_MODEL_JOINS) *m = (hl_meeting){hook, last, p, words, joins ? m->count + 1 : 1, r->code->points.count};
+    else if (is_next && model->flags & HL_MODEL_KEEPS_FRAME) m->points++;
+    /* A failed guard does not return. */
+    if (p->guard && LLVMIsAUnreachableInst(LLVMGetNextInstruction(call))) r->dead_end = LLVMGetNextInstruction(call);
+    replace(call, result);
 }
 
 static _Noreturn void refuse(const rewriter *r, LLVMValueRef call, const char *what) {
@@ -421,12 +455,29 @@ static _Noreturn void refuse(const rewriter *r, LLVMValueRef call, const char *w
 
 static bool begins(const char *name, const char *prefix) { return strncmp(name, prefix, strlen(prefix)) == 0; }
 
+/* LLVM's quick instruction selector lacks these, and the slow one takes long to start. */
+static bool expand_extreme(const rewriter *r, LLVMValueRef call, const char *name) {
+    static const struct {
+        const char *prefix;
+        LLVMIntPredicate keeps_first;
+    } extremes[] = {
+        {"llvm.smin.i", LLVMIntSLT}, {"llvm.smax.i", LLVMIntSGT}, {"llvm.umin.i", LLVMIntULT}, {"llvm.umax.i", LLVMIntUGT}};
+    for (size_t i = 0; i < HL_COUNT(extremes); i++) {
+        if (!begins(name, extremes[i].prefix)) continue;
+        LLVMValueRef x = LLVMGetOperand(call, 0), y = LLVMGetOperand(call, 1);
+        replace(call, LLVMBuildSelect(r->b, LLVMBuildICmp(r->b, extremes[i].keeps_first, x, y, ""), x, y, ""));
+        return true;
+    }
+    return false;
+}
+
 static void rewrite_call(rewriter *r, LLVMValueRef call) {
     LLVMValueRef callee = LLVMGetCalledValue(call);
     const hl_op *op = op_of(r, call);
     bool assembly = LLVMIsAInlineAsm(callee) != NULL;
     size_t length;
     const char *name = assembly ? LLVMGetInlineAsmAsmString(callee, &length) : LLVMGetValueName2(callee, &length);
+    if (!assembly && expand_extreme(r, call, name)) return;
     uint32_t number = 0;
     if (assembly && op && op->code == HL_CALL && length)
         name = hl_arena_format(&r->code->arena, HL_LINKED_ASSEMBLY "%016llx", (unsigned long long)hl_checksum(name, length));
@@ -464,7 +515,9 @@ static void rewrite_instruction(rewriter *r, LLVMValueRef i) {
     case LLVMUDiv:
     case LLVMURem: hook_division(r, i, false); break;
     case LLVMCall: rewrite_call(r, i); break;
-    case LLVMUnreachable: call_event(r, hl_on_unreachable, add_point(r, i), NULL); break;
+    case LLVMUnreachable:
+        if (i != r->dead_end) call_event(r, hl_on_unreachable, add_point(r, i), NULL);
+        break;
     default: break;
     }
 }
@@ -503,6 +556,7 @@ static void close_loops(rewriter *r, uint32_t depth) {
 }
 
 static void rewrite_block(rewriter *r, const hl_flow_block *block) {
+    if (r->unit->target->info.vendor == HAUL_VENDOR_AMD) hl_group_exchanges(block->block, r->b);
     LLVMValueRef next = LLVMGetFirstInstruction(block->block);
     while (LLVMIsAPHINode(next)) next = LLVMGetNextInstruction(next);
     close_loops(r, block->depth - (block->latch != NULL));
@@ -621,6 +675,7 @@ void hl_rewrite_for_host(hl_code *code, const hl_unit *unit, const hl_module *mo
     r.frame = add_frame(&r, 1);
     for (uint32_t i = 0; i < flow.order.count; i++) rewrite_block(&r, flow.order.items[i]);
     close_loops(&r, 0);
+    for (uint32_t i = 0; i < flow.order.count; i++) hl_tidy_frame(flow.order.items[i]->block, r.frame, builder);
     LLVMSetOperand(r.frame, 0, word(&r, r.frame_words));
     move_locals(&r);
 }

@@ -36,21 +36,41 @@ uint64_t hl_cluster_in_turn(const hl_run *run, uint64_t turn) {
 
 /* A worker */
 
-static void set_up_thread(hl_thread *t, hl_block *block, uint32_t index, const uint32_t *position, hl_clock *clock) {
+static void set_up_threads(hl_block *block, const uint32_t *position, hl_clock *clock) {
     hl_cluster *c = block->cluster;
     const hl_run *run = c->run;
-    const haul_native_launch *native = &run->dispatch->native;
-    uint32_t in_cluster = block->rank * run->block_threads + index, lane = index % run->warp_size, row = index / native->block[0];
-    *t = (hl_thread){.cluster = c,
-                     .block = block,
-                     .warp = &block->warps[index / run->warp_size],
-                     .index = in_cluster,
-                     .lane = lane,
-                     .knows = {hl_clock_keep(clock), {[HL_STEPS] = 1}},
-                     .locals = c->locals + in_cluster * run->code->local_bytes,
-                     .registers = {index % native->block[0], row % native->block[1], row / native->block[1], position[0],
-                                   position[1], position[2], native->grid[0], native->grid[1], native->grid[2], native->block[0],
-                                   native->block[1], native->block[2], lane, block->rank, run->cluster_blocks}};
+    const uint32_t *shape = run->dispatch->native.block, *grid = run->dispatch->native.grid;
+    const hl_thread first = {.run = run,
+                             .cluster = c,
+                             .block = block,
+                             .knows = {clock, {[HL_STEPS] = 1}},
+                             .registers = {[HL_REG_BLOCK] = position[0],
+                                           position[1],
+                                           position[2],
+                                           grid[0],
+                                           grid[1],
+                                           grid[2],
+                                           shape[0],
+                                           shape[1],
+                                           shape[2],
+                                           0,
+                                           block->rank,
+                                           run->cluster_blocks}};
+    if (clock) clock->references += run->block_threads;
+    uint32_t x = 0, y = 0, z = 0, index = block->rank * run->block_threads;
+    hl_thread *t = block->threads;
+    for (hl_warp *w = block->warps; w < block->warps + run->block_warps; w++) {
+        for (uint32_t lane = 0, lanes = hl_count_of(w->all); lane < lanes; lane++, t++, index++) {
+            *t = first;
+            t->warp = w;
+            t->index = index;
+            t->lane = t->registers[HL_REG_LANE] = lane;
+            t->locals = c->locals + index * run->code->local_bytes;
+            t->registers[HL_REG_THREAD] = x, t->registers[HL_REG_THREAD + 1] = y, t->registers[HL_REG_THREAD + 2] = z;
+            if (++x == shape[0]) x = 0, y++;
+            if (y == shape[1]) y = 0, z++;
+        }
+    }
 }
 
 static size_t shared_stride(const hl_run *run) { return (size_t)hl_round_up(run->shared_end, SHARED_ALIGN); }
@@ -77,7 +97,7 @@ static void set_up_block(hl_cluster *c, uint32_t rank, hl_clock *clock) {
         uint64_t all = UINT64_MAX >> (HL_MAX_WARP - lanes);
         block->warps[i] = (hl_warp){.ready = all, .all = all, .threads = &block->threads[first], .block = block, .index = i};
     }
-    for (uint32_t i = 0; i < run->block_threads; i++) set_up_thread(&block->threads[i], block, i, position, clock);
+    set_up_threads(block, position, clock);
 }
 
 static void set_up_cluster(hl_cluster *c, uint64_t turn) {
@@ -362,6 +382,7 @@ static haul_status plan(hl_run *run, haul_function *function, void *stream, haul
     run->checked = !(run->options.flags & HAUL_CHECK_OFF);
     run->early = run->options.flags & HAUL_CHECK_EARLY_COPIES;
     run->counts_banks = run->options.flags & HAUL_CHECK_BANK_CONFLICTS;
+    run->is_plain = run->options.flags == HAUL_CHECK_OFF;
     run->lockstep = target->vendor == HAUL_VENDOR_AMD;
     run->warp_size = target->warp_size;
     run->block_threads = native->block[0] * native->block[1] * native->block[2];

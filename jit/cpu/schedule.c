@@ -1,7 +1,10 @@
 /* Takes a cluster's threads in turn. A thread runs until it must meet others, and then switches straight to the next one.
  *
  * Fibers do not reconverge, so a warp puts them together again: once none of its lanes can run, those at the lowest position go
- * on together. That is how a wave runs on AMD, where it decides which lanes share an instruction. */
+ * on together. That is how a wave runs on AMD, where it decides which lanes share an instruction.
+ *
+ * A thread gets its fiber when it first runs. If the one before it has just ended, it takes that one's, and its empty ring of
+ * copies. So threads that never stop cost no switch, and share memory that is in the cache. */
 #include "cpu/findings.h"
 
 enum { SLICE_TRIPS = 256, RANDOM_SLICE_TRIPS = 8 };
@@ -17,6 +20,7 @@ static bool is_random(const hl_cluster *c) { return c->run->options.seed > 1; }
 uint64_t hl_first_group(const hl_warp *w, uint32_t position) {
     const hl_point *first = NULL;
     uint64_t lanes = 0;
+    if (w->parked && !w->is_scattered) return w->at[hl_lowest(w->parked)]->position >= position ? w->parked : 0;
     HL_EACH_LANE (lane, w->parked) {
         const hl_point *p = w->at[lane];
         if (p == first) lanes |= hl_bit(lane);
@@ -37,6 +41,13 @@ void hl_run_together(hl_warp *w, uint64_t lanes) {
     w->parked &= ~lanes;
     w->ready |= lanes;
     p->model->together(w, p, lanes);
+    while ((p = p->then)) {
+        w->at[hl_lowest(lanes)] = p;
+        w->frame_offset = p->frame_offset;
+        if (hl_lanes_needed(w, p, lanes) & ~lanes) hl_report_divergence(w, lanes);
+        p->model->together(w, p, lanes);
+    }
+    w->frame_offset = 0;
 }
 
 uint64_t hl_lanes_needed(const hl_warp *w, const hl_point *p, uint64_t lanes) {
@@ -108,7 +119,7 @@ static hl_thread *take_lane(hl_warp *w, uint32_t lane) {
     return &w->threads[lane];
 }
 
-static hl_thread *next_thread(hl_cluster *c) {
+static HL_IN_FULL hl_thread *choose_thread(hl_cluster *c) {
     hl_warp *w = c->warp;
     if (!w || !can_run(c, w) || !c->warp) w = choose_warp(c);
     c->warp = w;
@@ -120,21 +131,41 @@ static hl_thread *next_thread(hl_cluster *c) {
     return take_lane(w, seed == 1 ? 63 - (uint32_t)__builtin_clzll(ready) : hl_lowest(ready));
 }
 
-__attribute__((noinline)) void hl_suspend(hl_thread *t) {
+static hl_thread *next_thread(hl_cluster *c) {
+    hl_warp *w = c->warp;
+    return w && w->ready && !c->run->options.seed ? take_lane(w, hl_lowest(w->ready)) : choose_thread(c);
+}
+
+static void run_threads(void *argument);
+
+static hl_fiber *fiber_of(hl_thread *t) {
+    if (!t->fiber.stack) hl_fiber_prepare(&t->fiber, t->cluster->stacks, t->index, run_threads, t);
+    return &t->fiber;
+}
+
+HL_IN_FULL void hl_suspend(hl_thread *t) {
     hl_cluster *c = t->cluster;
     hl_thread *next = c->current = next_thread(c);
-    if (next != t) hl_fiber_switch(&t->fiber, &next->fiber);
+    if (next != t) hl_fiber_switch(&t->fiber, fiber_of(next));
 }
 
 /* Most switches are from here to the next lane, so that case saves no registers and leaves nothing on the stack. */
 void hl_meet(hl_thread *t, const hl_point *p, uint64_t *frame) {
     hl_warp *w = t->warp;
     hl_cluster *c = t->cluster;
+    w->is_scattered = w->parked && (w->is_scattered || w->at[hl_lowest(w->parked)] != p);
     w->at[t->lane] = p;
     w->frames[t->lane] = frame;
     w->parked |= hl_bit(t->lane);
-    if (!w->ready || c->run->options.seed) hl_suspend(t);
-    else hl_fiber_switch(&t->fiber, &(c->current = take_lane(w, hl_lowest(w->ready)))->fiber);
+    hl_thread *next = w->ready && !t->run->options.seed ? &w->threads[hl_lowest(w->ready)] : NULL;
+    if (!next || !next->fiber.stack) {
+        hl_suspend(t);
+        return;
+    }
+    w->ready &= w->ready - 1;
+    c->current = next;
+    if (w->ready) __builtin_prefetch(next[1].fiber.stack);
+    hl_fiber_jump(&t->fiber, &next->fiber);
 }
 
 static void step_aside(hl_thread *t) {
@@ -180,9 +211,12 @@ static _Noreturn void run_away(hl_thread *t, const hl_point *p) {
             (unsigned long long)run->options.step_limit, crowds_out ? "; it may be waiting for a block that cannot start" : "");
 }
 
-void hl_on_loop(hl_thread *t, const hl_point *p, uint64_t value) {
-    (void)value;
-    const hl_run *run = t->cluster->run;
+static bool meets_at(const hl_run *run, const hl_point *loop) {
+    return (loop->meets && run->lockstep) || (loop->banks && run->counts_banks);
+}
+
+static HL_IN_FULL void on_loop(hl_thread *t, const hl_point *p) {
+    const hl_run *run = t->run;
     if (hl_is_stopped(run)) hl_cluster_stop(t->cluster);
     if (t->block->steps_left-- == 0) run_away(t, p);
     if (++t->block->trips == HL_TRIPS_A_LOT) {
@@ -193,7 +227,20 @@ void hl_on_loop(hl_thread *t, const hl_point *p, uint64_t value) {
         t->slice = fresh_slice(t->cluster);
         step_aside(t);
     }
-    if ((p->meets && run->lockstep) || (p->banks && run->counts_banks)) hl_meet(t, p, NULL);
+    if (meets_at(run, p)) hl_meet(t, p, NULL);
+}
+
+void hl_on_loop(hl_thread *t, const hl_point *p, uint64_t value) {
+    (void)value;
+    hl_block *block = t->block;
+    if (!block->steps_left || block->trips == HL_TRIPS_A_LOT - 1 || t->slice == 1 || hl_is_stopped(t->run)) {
+        on_loop(t, p);
+        return;
+    }
+    block->steps_left--;
+    block->trips++;
+    t->slice--;
+    if (meets_at(t->run, p)) hl_meet(t, p, NULL);
 }
 
 /* A new step, so that the checker can tell this trip's accesses from the last one's. */
@@ -209,23 +256,34 @@ static void end_block(hl_block *block) {
     const hl_run *run = block->cluster->run;
     hl_mbarriers_exit(block);
     hl_cells_exit(block);
-    for (uint32_t i = 0; i < run->block_threads; i++)
+    for (uint32_t i = 0; run->code->flags & HL_MODEL_STORES && i < run->block_threads; i++)
         hl_queue_land(block->threads[i].warp, &block->threads[i].stores, UINT32_MAX);
     for (uint32_t i = 0; i < run->block_warps; i++) hl_queue_land(&block->warps[i], &block->warps[i].stores, UINT32_MAX);
     hl_peers_exit(block);
 }
 
-static void run_thread(void *argument) {
-    hl_thread *t = argument;
+static void run_thread(hl_thread *t) {
     hl_cluster *c = t->cluster;
     t->slice = fresh_slice(c);
-    c->run->code->entry(t, c->run->dispatch->native.params);
-    hl_bulk_exit(t);
-    hl_made_maps_exit(t);
+    t->run->code->entry(t, t->run->dispatch->native.params);
+    if (t->last_store) hl_bulk_exit(t);
+    if (t->maps) hl_made_maps_exit(t);
     t->warp->exited |= hl_bit(t->lane);
     if (--t->block->live == 0) end_block(t->block);
-    if (--c->live) hl_suspend(t);
-    hl_cluster_stop(c);
+    if (--c->live == 0) hl_cluster_stop(c);
+}
+
+static void run_threads(void *argument) {
+    for (hl_thread *t = argument, *next;; t = next) {
+        run_thread(t);
+        next = t->cluster->current = next_thread(t->cluster);
+        if (next->fiber.stack) hl_fiber_jump(&t->fiber, &next->fiber);
+        next->fiber = t->fiber;
+        t->fiber = (hl_fiber){0};
+        if (t->copies.count) continue;
+        next->copies.copies = t->copies.copies;
+        next->copies.capacity = t->copies.capacity;
+    }
 }
 
 void hl_cluster_begin(hl_cluster *c) {
@@ -233,15 +291,13 @@ void hl_cluster_begin(hl_cluster *c) {
     c->random = run->options.seed ^ c->number << 32;
     for (uint32_t i = 0; i < c->warp_count; i++) c->warp_order[i] = run->options.seed == 1 ? c->warp_count - 1 - i : i;
     for (uint32_t i = 0; is_random(c) && i < c->warp_count; i++) swap_precedence(c, i);
-    for (uint32_t i = 0; i < run->cluster_threads; i++)
-        hl_fiber_prepare(&c->threads[i].fiber, c->stacks, i, run_thread, &c->threads[i]);
     hl_fiber_adopt(&c->home);
     c->current = next_thread(c);
 }
 
 void hl_cluster_run(hl_cluster *c) {
     c->paused = false;
-    hl_fiber_switch(&c->home, &c->current->fiber);
+    hl_fiber_switch(&c->home, fiber_of(c->current));
 }
 
 void hl_cluster_end(hl_cluster *c) {

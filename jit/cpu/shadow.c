@@ -228,7 +228,8 @@ static void visit_cell(visit *v, cell *at) {
     hl_access *later = &v->clash.later;
     crowd *all = at->one.time == HL_CROWDED ? at->many.all : NULL;
     uint32_t kinds = all ? all->kinds : at->one.time ? 1U << at->one.kind | NARROW_ATOMIC : 0;
-    later->refills = at->write.time != 0;
+    /* The processor is slow to copy a struct of which a part has just been stored. */
+    if (later->refills != (at->write.time != 0)) later->refills = !later->refills;
     if (at->write.time) check(v, &at->write);
     if (v->reads && !is_written(v, at) && !v->found_unwritten && !(kinds & 1U << HL_ATOMIC_WRITE)) report_unwritten(v);
 

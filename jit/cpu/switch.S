@@ -3,14 +3,15 @@
  * hl_fiber_swap(void **out_stack, void *stack) pushes those registers, and pops another fiber's. A fresh stack returns into
  * hl_fiber_boot, which calls the function in the first saved register with the argument in the second. */
     .text
-    .globl hl_fiber_swap, hl_fiber_boot
-    .hidden hl_fiber_swap, hl_fiber_boot
+    .globl hl_fiber_swap, hl_fiber_leap, hl_fiber_boot
+    .hidden hl_fiber_swap, hl_fiber_leap, hl_fiber_boot
     .type hl_fiber_swap, %function
+    .type hl_fiber_leap, %function
     .type hl_fiber_boot, %function
     .p2align 4
 
 #if defined(__x86_64__)
-hl_fiber_swap:
+.macro exchange_stacks
     push %rbp
     push %rbx
     push %r15
@@ -25,8 +26,17 @@ hl_fiber_swap:
     pop %r15
     pop %rbx
     pop %rbp
-    /* Fibers switch straight to each other from one call site, so the processor predicts this return. */
+.endm
+
+hl_fiber_swap:
+    exchange_stacks
     ret
+
+/* The processor expects a return to go to the last call, and a jump to go where it went before. */
+hl_fiber_leap:
+    exchange_stacks
+    pop %rcx
+    jmp *%rcx
 
 hl_fiber_boot:
     .cfi_startproc
@@ -38,6 +48,7 @@ hl_fiber_boot:
 
 #elif defined(__aarch64__)
 hl_fiber_swap:
+hl_fiber_leap:
     stp x19, x20, [sp, #-160]!
     stp x21, x22, [sp, #16]
     stp x23, x24, [sp, #32]
@@ -76,5 +87,6 @@ hl_fiber_boot:
 #endif
 
     .size hl_fiber_swap, hl_fiber_boot - hl_fiber_swap
+    .size hl_fiber_leap, hl_fiber_boot - hl_fiber_leap
     .size hl_fiber_boot, . - hl_fiber_boot
     .section .note.GNU-stack, "", %progbits
