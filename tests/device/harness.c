@@ -11,7 +11,7 @@ enum { MAX_DEVICES = 64, NO_ANSWER = 255 };
 /* A bit beside those of the engines. */
 enum { MATRIX_UNITS = 128, BLACKWELL = HAUL_ENGINE_REGISTERS /* which says nothing, since every chip has it */ };
 
-bool any_device(const device_traits *traits) { return traits->engines & HAUL_ENGINE_REGISTERS; }
+bool any_device(const device_traits *traits) { return traits != NULL; }
 bool any_gpu(const device_traits *traits) { return traits->backend != HAUL_BACKEND_CPU; }
 bool gpus_and_one_cpu(const device_traits *traits) { return any_gpu(traits) || traits->is_first_cpu; }
 bool cuda_gpus(const device_traits *traits) { return traits->backend == HAUL_BACKEND_CUDA; }
