@@ -121,7 +121,7 @@ static HL_IN_FULL char *on_shared(hl_thread *t, const hl_point *p, uint64_t addr
 }
 
 char *hl_on_shared(hl_thread *t, const hl_point *p, uint64_t address, uint64_t bytes) {
-    if (!t->run->is_plain || p->carries || address & (p->align - 1) || !hl_is_in_named(t->run, p->shared, address, bytes))
+    if (!hl_is_clear(t->run, p->shared, address) || bytes > HL_PIECE_BYTES || address & (p->align - 1) || p->carries)
         return on_shared(t, p, address, bytes);
     return t->block->shared + address;
 }
@@ -133,7 +133,7 @@ static HL_IN_FULL char *on_global(hl_thread *t, const hl_point *p, uint64_t addr
 }
 
 char *hl_on_global(hl_thread *t, const hl_point *p, uint64_t address, uint64_t bytes) {
-    if (address & (p->align - 1) || !hl_is_in_named(t->run, p->global, address, bytes) || t->run->buffers[p->global].watched)
+    if (!hl_is_clear(t->run, p->global, address) || bytes > HL_PIECE_BYTES || address & (p->align - 1))
         return on_global(t, p, address, bytes);
     return hl_host(address);
 }

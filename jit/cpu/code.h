@@ -144,12 +144,14 @@ hl_access_hook hl_on_shared, hl_on_peer, hl_on_global, hl_on_local, hl_on_atomic
 /* What it calls at other points. A division's `value` is 1 for a zero divisor and 2 for an overflow. A loop that polls
  * and does nothing but read calls hl_on_spin before hl_on_loop, with a hash of its variables. */
 typedef void hl_event_hook(hl_thread *t, const hl_point *p, uint64_t value);
-hl_event_hook hl_on_loop, hl_on_spin, hl_on_division, hl_on_fence, hl_on_unreachable;
+hl_event_hook hl_on_spin, hl_on_division, hl_on_fence, hl_on_unreachable;
 /* Takes the place of an atomic minimum or maximum of floats, whose zeros and NaNs the host would treat its own way. It gets the
  * host's address and the operand's bits, and returns the bits that were there. */
 uint64_t hl_atomic_extreme(hl_thread *t, const hl_point *p, uint64_t host, uint64_t operand);
 /* Parks the lane until its warp has run the point's model. */
 hl_thread_model hl_meet;
+/* Begins a trip. The frame has the operands of any points that share the meeting there. */
+hl_thread_model hl_on_loop;
 
 /* What takes the place of the module's constant zeros. */
 enum { HL_ZERO_BYTES = 256 };

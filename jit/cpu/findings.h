@@ -45,9 +45,15 @@ void hl_name_extent(hl_text *text, const hl_buffer *buffer);
 /* An ordinary access by `t` now, and a copy that is complete at `time` on one of its queues. */
 hl_access hl_access_now(const hl_thread *t, const hl_point *p, hl_access_kind kind);
 hl_access hl_access_queued(const hl_thread *t, const hl_point *p, hl_access_kind kind, hl_timeline timeline, uint32_t time);
-/* Checks an access against those before it, and records it. */
-void hl_track_shared(hl_thread *t, hl_block *block, const hl_buffer *buffer, uint32_t address, uint64_t bytes, hl_access access);
+/* Checks an access against those before it, and records it. `block` is NULL for global memory. The access comes first so that it
+ * travels in registers. */
+void hl_track(hl_access access, hl_thread *t, hl_block *block, const hl_buffer *buffer, uint64_t address, uint64_t bytes);
 void hl_track_global(hl_thread *t, const hl_buffer *buffer, uint64_t address, uint64_t bytes, hl_access access);
+
+static inline void hl_track_shared(hl_thread *t, hl_block *block, const hl_buffer *buffer, uint32_t address, uint64_t bytes,
+                                   hl_access access) {
+    hl_track(access, t, block, buffer, address, bytes);
+}
 
 /* Two accesses to one place. The later one is the running thread's. */
 typedef struct hl_clash {

@@ -33,6 +33,11 @@ typedef struct hl_buffer {
     bool is_shadowed; /* and something in the kernel may write it */
 } hl_buffer;
 
+/* The addresses of a buffer at which an access of up to HL_PIECE_BYTES is in bounds, and needs no other look. */
+typedef struct hl_clearing {
+    uint64_t start, count;
+} hl_clearing;
+
 typedef struct hl_findings {
     struct hl_found *items;
     uint32_t count, described;
@@ -45,7 +50,6 @@ typedef struct hl_run {
     const hl_dispatch *dispatch;
     haul_check_options options;
     bool checked, early, counts_banks, lockstep;
-    bool is_plain; /* it is not checked or traced, counts no banks, and lands copies late */
     uint32_t warp_size, block_threads, block_warps, cluster_blocks, cluster_threads;
     uint32_t cluster_grid[3];
     uint64_t grid_clusters, clusters; /* and those of them that are to run */
@@ -54,6 +58,7 @@ typedef struct hl_run {
     /* The parameters, the shared arrays and then the device's allocations. */
     hl_buffer *buffers;
     uint32_t buffer_count;
+    hl_clearing *clearings;         /* an empty one for HL_NO_BUFFER, and then one for each that a point can name */
     hl_buffer host;                 /* stands for the rest of the host's memory */
     struct hl_footprint *footprint; /* or NULL: see previous.h */
     uint32_t shared_end;
@@ -427,6 +432,11 @@ static inline bool hl_within(const hl_buffer *buffer, uint64_t address, uint64_t
 
 static inline bool hl_is_in_named(const hl_run *run, uint32_t named, uint64_t address, uint64_t bytes) {
     return named != HL_NO_BUFFER && hl_within(&run->buffers[named], address, bytes);
+}
+
+static inline bool hl_is_clear(const hl_run *run, uint32_t named, uint64_t address) {
+    const hl_clearing *clearing = &run->clearings[(uint32_t)(named + 1)];
+    return address - clearing->start < clearing->count;
 }
 
 const hl_buffer *hl_search_shared(hl_thread *t, const hl_point *p, uint32_t named, uint32_t address, uint64_t bytes);

@@ -98,24 +98,23 @@ static HL_IN_FULL void copy(hl_thread *t, const hl_point *p, uint64_t *frame) {
     hl_copy_in(t, p, &(hl_lane_copy){frame[1], (uint32_t)frame[0], bytes, valid, bytes, bytes, span});
 }
 
+static inline __attribute__((always_inline)) void issue_piece(hl_thread *t, uint64_t to, const char *from) {
+    hl_copy_queue *queue = &t->copies;
+    char *host = t->block->shared + to;
+    uint32_t time = queue->latest = queue->closed + 1;
+    *hl_queue_at(queue, queue->count++) =
+        (hl_copy){host, from, .bytes = HL_PIECE_BYTES, .time = time, .valid = HL_PIECE_BYTES, .is_piece = true};
+    memcpy(host, (const uint64_t[]){HL_POISON, HL_POISON}, HL_PIECE_BYTES);
+}
+
 /* The form that bypasses L1 has one size, and its bytes are mostly all valid or none. */
 static void copy_piece(hl_thread *t, const hl_point *p, uint64_t *frame) {
-    const hl_run *run = t->run;
-    hl_copy_queue *queue = &t->copies;
-    uint64_t to = frame[0], valid = p->model->detail ? frame[2] : HL_PIECE_BYTES, from = valid ? frame[1] : (uintptr_t)hl_zeros;
-    if (!run->is_plain || queue->count == queue->capacity || valid & ~(uint64_t)HL_PIECE_BYTES || (to | from) % HL_PIECE_BYTES ||
-        !hl_is_in_named(run, p->shared, to, HL_PIECE_BYTES) || (valid && !hl_is_in_named(run, p->global, from, HL_PIECE_BYTES))) {
+    uint64_t to = frame[0], from = frame[1], valid = p->model->detail ? frame[2] : HL_PIECE_BYTES;
+    if (!hl_is_clear(t->run, p->shared, to) || t->copies.count == t->copies.capacity || (to | from) % HL_PIECE_BYTES)
         copy(t, p, frame);
-        return;
-    }
-    hl_copy *piece = hl_queue_at(queue, queue->count++);
-    *piece = (hl_copy){t->block->shared + to,
-                       hl_host(from),
-                       .bytes = HL_PIECE_BYTES,
-                       .valid = HL_PIECE_BYTES,
-                       .time = queue->latest = queue->closed + 1,
-                       .is_piece = true};
-    memcpy(piece->to, (const uint64_t[]){HL_POISON, HL_POISON}, HL_PIECE_BYTES);
+    else if (!valid) issue_piece(t, to, hl_zeros);
+    else if (valid == HL_PIECE_BYTES && hl_is_clear(t->run, p->global, from)) issue_piece(t, to, hl_host(from));
+    else copy(t, p, frame);
 }
 
 static void commit(hl_thread *t, const hl_point *p, uint64_t *frame) {
@@ -123,10 +122,28 @@ static void commit(hl_thread *t, const hl_point *p, uint64_t *frame) {
     hl_queue_commit(&t->copies);
 }
 
-static void wait(hl_thread *t, const hl_point *p, uint64_t *frame) {
+static HL_IN_FULL void wait(hl_thread *t, const hl_point *p, uint64_t *frame) {
     if (t->block->traced && hl_trace_speaks(t)) hl_trace_step(t->warp, p, t->warp->time, 0, "pending", (int64_t)frame[0]);
     t->knows.own[HL_COPIES] = hl_queue_wait(t->warp, &t->copies, frame[0]);
     t->waited = true;
+}
+
+/* Where the groups' times are their numbers, and no checker needs to know of the wait. */
+static void wait_for_pieces(hl_thread *t, const hl_point *p, uint64_t *frame) {
+    hl_copy_queue *queue = &t->copies;
+    if (t->run->options.flags != HAUL_CHECK_OFF || queue->group_times || frame[0] > HL_MAX_WAIT_COUNT) {
+        wait(t, p, frame);
+        return;
+    }
+    for (int64_t time = (int64_t)queue->groups - (int64_t)frame[0]; queue->count; queue->first++, queue->count--) {
+        const hl_copy *oldest = hl_queue_at(queue, 0);
+        if (oldest->time > time) return;
+        if (!oldest->is_piece) {
+            wait(t, p, frame);
+            return;
+        }
+        memcpy(oldest->to, oldest->from, HL_PIECE_BYTES);
+    }
 }
 
 #define NVVM "llvm.nvvm."
@@ -186,6 +203,6 @@ const hl_model hl_nvidia_models[] = {
     {NVVM "cp.async.ca.shared.global.#", copy, NULL, HL_MODEL_COPIES, false},
     {NVVM "cp.async.ca.shared.global.#.s", copy, NULL, HL_MODEL_COPIES, true},
     {NVVM "cp.async.commit.group", .alone = commit},
-    {NVVM "cp.async.wait.group", wait, NULL, HL_MODEL_COPIES, 0},
+    {NVVM "cp.async.wait.group", wait_for_pieces, NULL, HL_MODEL_COPIES, 0},
     {0},
 };

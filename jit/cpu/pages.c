@@ -83,7 +83,7 @@ static void end_run(coder *k) {
     k->length = 0;
 }
 
-static void put_record(coder *k, record r) {
+static inline __attribute__((always_inline)) void put_record(coder *k, record r) {
     uint32_t changed = 0, kind = r.fields[0] ? STEADY_RUN : EMPTY_RUN;
     for (uint32_t i = 0; kind == STEADY_RUN && i < FIELDS; i++) {
         uint32_t step = r.fields[i] - k->last.fields[i];

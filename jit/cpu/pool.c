@@ -4,7 +4,7 @@
 #include <stdalign.h>
 #include <string.h>
 
-enum { SMALLEST_CLASS = 4, CHUNK_BYTES = 256 << 10, FIRST_ENTRIES = 64 };
+enum { SMALLEST_CLASS = 4, FIRST_CHUNK_BYTES = 8 << 10, CHUNK_BYTES = 256 << 10, FIRST_ENTRIES = 64 };
 
 typedef struct hl_pool_chunk {
     struct hl_pool_chunk *next;
@@ -20,7 +20,8 @@ static void next_chunk(hl_pool *pool, size_t bytes) {
     chunk **link = pool->current ? &pool->current->next : &pool->first;
     while (*link && (*link)->bytes < bytes) link = &(*link)->next;
     if (!*link) {
-        size_t room = bytes > CHUNK_BYTES ? bytes : CHUNK_BYTES;
+        /* A small launch would spend most of its time on zeroing large chunks. */
+        size_t room = (size_t)hl_max((int64_t)bytes, hl_min(hl_max((int64_t)pool->held, FIRST_CHUNK_BYTES), CHUNK_BYTES));
         pool->owner.grows(pool->owner.context, room);
         *link = hl_malloc(sizeof(chunk) + room);
         if (!*link) {

@@ -4,7 +4,7 @@
 
 #include "cpu/findings.h"
 
-enum { MOST_KEPT = 8, WORD_BITS = 64 };
+enum { MOST_KEPT = 8, WORD_BITS = 64, RECENT_MARKS = 256 };
 
 /* The bytes of one page that one line has read, or has written. */
 typedef struct mark {
@@ -21,7 +21,7 @@ struct hl_footprint {
     haul_program *program; /* which owns the marks' strings */
     hl_pool pool;
     hl_map pages;
-    mark **latest; /* by point, during the run */
+    mark *recent[RECENT_MARKS]; /* by a hash of page and point */
     bool has_waited, holds_next_back;
 };
 
@@ -84,23 +84,24 @@ static bool check_word(hl_thread *t, const hl_fault *fault, bool writes, uint64_
     return true;
 }
 
+static bool is_of(const mark *m, const hl_point *p, bool writes) {
+    return m->writes == writes && m->line == p->loc.line && m->file == p->loc.file;
+}
+
 static mark *mark_for(hl_cluster *c, const hl_point *p, uint64_t page, bool writes) {
     hl_footprint *own = c->run->footprint;
-    if (!own->latest) {
-        own->pool.owner = c->pool.owner;
-        own->latest = (mark **)hl_pool_take_zeroed(&own->pool, c->run->code->points.count * sizeof(mark *));
-    }
-    mark *m = own->latest[p->index];
-    if (m && m->page == page && m->writes == writes) return m;
+    mark **recent = &own->recent[(page + (uint64_t)p->index * 37) % RECENT_MARKS], *m = *recent;
+    if (m && m->page == page && is_of(m, p, writes)) return m;
     mark *first = hl_map_find(&own->pages, page + 1);
-    for (m = first; m && (m->writes != writes || m->line != p->loc.line || m->file != p->loc.file);) m = m->next;
+    for (m = first; m && !is_of(m, p, writes);) m = m->next;
     if (!m) {
+        own->pool.owner = c->pool.owner;
         m = hl_pool_take(&own->pool, sizeof *m);
         *m = (mark){first ? first->next : NULL, page, p->loc.file, p->name, p->loc.line, writes, {0}};
         if (first) first->next = m;
         else hl_map_add(&own->pages, &own->pool, page + 1, m);
     }
-    return own->latest[p->index] = m;
+    return *recent = m;
 }
 
 void hl_footprints_visit(hl_thread *t, const hl_buffer *buffer, uint64_t address, uint64_t bytes, hl_access access) {

@@ -49,7 +49,7 @@ hl_copy *hl_queue_reserve(hl_warp *w, hl_copy_queue *queue) {
 
 void hl_queue_issue(hl_warp *w, hl_copy_queue *queue) {
     hl_queue_at(queue, queue->count++)->time = queue->latest = queue->closed + 1;
-    if (w->block->cluster->run->early) land_first(w, queue);
+    if (w->threads->run->early) land_first(w, queue);
 }
 
 void hl_copy_in(hl_thread *t, const hl_point *p, const hl_lane_copy *copy) {
@@ -86,21 +86,15 @@ static uint32_t horizon(const hl_copy_queue *queue, uint64_t pending) {
     return queue->group_times ? queue->group_times[group % HL_REMEMBERED_GROUPS] : group;
 }
 
-HL_IN_FULL void hl_queue_land(hl_warp *w, hl_copy_queue *queue, uint32_t time) {
+void hl_queue_land(hl_warp *w, hl_copy_queue *queue, uint32_t time) {
     while (queue->count && hl_queue_at(queue, 0)->time <= time) land_first(w, queue);
 }
 
 uint32_t hl_queue_wait(hl_warp *w, hl_copy_queue *queue, uint64_t pending) {
     uint32_t time = horizon(queue, pending);
+    hl_queue_land(w, queue, time);
     if (time > queue->read) queue->read = time;
     if (time > queue->done) queue->done = time;
-    for (const hl_copy *copy; queue->count && (copy = hl_queue_at(queue, 0))->time <= time; queue->first++, queue->count--) {
-        if (!copy->is_piece) {
-            hl_queue_land(w, queue, time);
-            break;
-        }
-        memcpy(copy->to, copy->from, HL_PIECE_BYTES);
-    }
     return queue->done;
 }
 

@@ -556,7 +556,8 @@ static void close_loops(rewriter *r, uint32_t depth) {
 }
 
 static void rewrite_block(rewriter *r, const hl_flow_block *block) {
-    if (r->unit->target->info.vendor == HAUL_VENDOR_AMD) hl_group_exchanges(block->block, r->b);
+    bool is_lockstep = r->unit->target->info.vendor == HAUL_VENDOR_AMD;
+    if (is_lockstep) hl_group_exchanges(block->block, r->b);
     LLVMValueRef next = LLVMGetFirstInstruction(block->block);
     while (LLVMIsAPHINode(next)) next = LLVMGetNextInstruction(next);
     close_loops(r, block->depth - (block->latch != NULL));
@@ -564,8 +565,10 @@ static void rewrite_block(rewriter *r, const hl_flow_block *block) {
         hl_point *head = add_point(r, block->latch);
         head->model = &hl_loop_model;
         LLVMPositionBuilderBefore(r->b, next);
-        call_event(r, hl_on_loop, head, NULL);
-        HL_PUSH(r->scratch, r->loops, (loop){.head = head, .call = LLVMGetPreviousInstruction(next)});
+        LLVMValueRef call = call_hook(r, (uintptr_t)hl_on_loop, r->nothing, head, r->frame, NULL);
+        HL_PUSH(r->scratch, r->loops, (loop){.head = head, .call = call});
+        /* If anything can join this, the loop is one in which a wave's lanes meet here. */
+        if (is_lockstep) r->meeting = (hl_meeting){call, call, head, 0, 1, r->code->points.count};
     }
     for (LLVMValueRef instruction; (instruction = next);) {
         next = LLVMGetNextInstruction(instruction);

@@ -337,6 +337,19 @@ static bool list_buffers(hl_run *run, haul_device *device) {
     return true;
 }
 
+/* Shared memory has none in a run that is checked or traced, that counts banks, or whose copies land early. */
+static bool list_clearings(hl_run *run) {
+    uint32_t named = run->signature->params.count + run->signature->shared.count;
+    run->clearings = hl_malloc((named + 1) * sizeof *run->clearings);
+    for (uint32_t i = 0; run->clearings && i < named; i++) {
+        const hl_buffer *buffer = &run->buffers[i];
+        bool is_clear = buffer->array ? run->options.flags == HAUL_CHECK_OFF : !buffer->watched;
+        if (is_clear && buffer->bytes >= HL_PIECE_BYTES)
+            run->clearings[i + 1] = (hl_clearing){buffer->start, buffer->bytes - HL_PIECE_BYTES + 1};
+    }
+    return run->clearings != NULL;
+}
+
 static void lay_out_clocks(hl_run *run) {
     static const uint32_t needs[HL_OWN_TIMELINES] = {[HL_COPIES] = HL_MODEL_COPIES,
                                                      [HL_STORE_READS] = HL_MODEL_STORES | HL_MODEL_ASYNC_PROXY,
@@ -382,7 +395,6 @@ static haul_status plan(hl_run *run, haul_function *function, void *stream, haul
     run->checked = !(run->options.flags & HAUL_CHECK_OFF);
     run->early = run->options.flags & HAUL_CHECK_EARLY_COPIES;
     run->counts_banks = run->options.flags & HAUL_CHECK_BANK_CONFLICTS;
-    run->is_plain = run->options.flags == HAUL_CHECK_OFF;
     run->lockstep = target->vendor == HAUL_VENDOR_AMD;
     run->warp_size = target->warp_size;
     run->block_threads = native->block[0] * native->block[1] * native->block[2];
@@ -416,7 +428,7 @@ static haul_status plan(hl_run *run, haul_function *function, void *stream, haul
 
     if (run->counts_banks) run->bank_counts = hl_malloc(run->code->points.count * sizeof *run->bank_counts);
     if ((run->counts_banks && !run->bank_counts) || !hl_footprints_begin(run, function, stream) ||
-        !list_buffers(run, function->device))
+        !list_buffers(run, function->device) || !list_clearings(run))
         return hl_fail_memory(out_diag);
     lay_out_clocks(run);
     if (run->checked && run->slots > HL_MAX_SLOTS)
@@ -458,6 +470,7 @@ haul_status hl_cpu_launch(haul_function *function, const hl_dispatch *dispatch, 
     hl_text_release(&run.output);
     hl_text_release(&run.trace);
     hl_free(run.buffers);
+    hl_free(run.clearings);
     hl_free(run.bank_counts);
     (void)pthread_mutex_destroy(&run.lock);
     return status;

@@ -215,7 +215,7 @@ static bool meets_at(const hl_run *run, const hl_point *loop) {
     return (loop->meets && run->lockstep) || (loop->banks && run->counts_banks);
 }
 
-static HL_IN_FULL void on_loop(hl_thread *t, const hl_point *p) {
+static HL_IN_FULL void on_loop(hl_thread *t, const hl_point *p, uint64_t *frame) {
     const hl_run *run = t->run;
     if (hl_is_stopped(run)) hl_cluster_stop(t->cluster);
     if (t->block->steps_left-- == 0) run_away(t, p);
@@ -227,20 +227,19 @@ static HL_IN_FULL void on_loop(hl_thread *t, const hl_point *p) {
         t->slice = fresh_slice(t->cluster);
         step_aside(t);
     }
-    if (meets_at(run, p)) hl_meet(t, p, NULL);
+    if (meets_at(run, p)) hl_meet(t, p, frame);
 }
 
-void hl_on_loop(hl_thread *t, const hl_point *p, uint64_t value) {
-    (void)value;
+void hl_on_loop(hl_thread *t, const hl_point *p, uint64_t *frame) {
     hl_block *block = t->block;
     if (!block->steps_left || block->trips == HL_TRIPS_A_LOT - 1 || t->slice == 1 || hl_is_stopped(t->run)) {
-        on_loop(t, p);
+        on_loop(t, p, frame);
         return;
     }
     block->steps_left--;
     block->trips++;
     t->slice--;
-    if (meets_at(t->run, p)) hl_meet(t, p, NULL);
+    if (meets_at(t->run, p)) hl_meet(t, p, frame);
 }
 
 /* A new step, so that the checker can tell this trip's accesses from the last one's. */

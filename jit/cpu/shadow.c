@@ -32,7 +32,7 @@ typedef struct visit {
 hl_access hl_access_queued(const hl_thread *t, const hl_point *p, hl_access_kind kind, hl_timeline timeline, uint32_t time) {
     return (hl_access){.time = time,
                        .thread = (uint16_t)t->index,
-                       .slot = (uint16_t)(t->cluster->run->first_slot[timeline] + t->index),
+                       .slot = (uint16_t)(t->run->first_slot[timeline] + t->index),
                        .point = p->index,
                        .kind = kind,
                        .timeline = timeline,
@@ -41,7 +41,7 @@ hl_access hl_access_queued(const hl_thread *t, const hl_point *p, hl_access_kind
 
 hl_access hl_access_now(const hl_thread *t, const hl_point *p, hl_access_kind kind) {
     hl_access access = hl_access_queued(t, p, kind, HL_STEPS, t->knows.own[HL_STEPS]);
-    const hl_copy_queue *queue = t->cluster->run->lockstep ? &t->warp->copies : &t->copies;
+    const hl_copy_queue *queue = t->run->lockstep ? &t->warp->copies : &t->copies;
     access.copies = queue->latest > queue->closed ? queue->latest : queue->closed;
     return access;
 }
@@ -269,8 +269,7 @@ static uint32_t conflicting_kinds(uint32_t kinds) {
     return NARROW_ATOMIC | (kinds & 1U << HL_ATOMIC_WRITE ? 1U << HL_READ : 0);
 }
 
-/* `block` is NULL for global memory. */
-static void track(hl_thread *t, hl_block *block, const hl_buffer *buffer, uint64_t address, uint64_t bytes, hl_access access) {
+void hl_track(hl_access access, hl_thread *t, hl_block *block, const hl_buffer *buffer, uint64_t address, uint64_t bytes) {
     hl_cluster *c = t->cluster;
     visit v;
     v.clash.thread = t;
@@ -300,12 +299,8 @@ static void track(hl_thread *t, hl_block *block, const hl_buffer *buffer, uint64
     }
 }
 
-void hl_track_shared(hl_thread *t, hl_block *block, const hl_buffer *buffer, uint32_t address, uint64_t bytes, hl_access access) {
-    track(t, block, buffer, address, bytes, access);
-}
-
 void hl_track_global(hl_thread *t, const hl_buffer *buffer, uint64_t address, uint64_t bytes, hl_access access) {
-    if (t->cluster->run->footprint) hl_footprints_visit(t, buffer, address, bytes, access);
+    if (t->run->footprint) hl_footprints_visit(t, buffer, address, bytes, access);
     access.cluster = (uint32_t)t->cluster->number;
-    if (buffer->is_shadowed) track(t, NULL, buffer, address, bytes, access);
+    if (buffer->is_shadowed) hl_track(access, t, NULL, buffer, address, bytes);
 }
