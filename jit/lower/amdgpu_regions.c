@@ -16,4 +16,10 @@ void hl_amdgpu_bound_region(hl_lowering *l, const hl_op *op) {
     if (hl_is_pure(op) || l->region_room >= 0 || l->uses[HL_SCHED_GROUP]) return;
     HL_CALL(l, "llvm.amdgcn.sched.barrier", l->none, hl_const32(l, 0));
     l->region_room = HEAVIEST;
+    if (!l->unit->is_long || l->loop || l->uses[HL_NOINLINE]) return;
+    /* Instruction selection, too, is slower for each op of a huge block. LLVM joins no block whose address has been taken. */
+    LLVMBasicBlockRef next = hl_new_block(l);
+    LLVMBuildBr(l->builder, next);
+    hl_enter_block(l, next);
+    LLVMBlockAddress(l->out->function, next);
 }

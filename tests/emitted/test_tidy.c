@@ -1,0 +1,35 @@
+/* What LLVM's back end is given, and that a kept target machine carries nothing from one compile to the next. */
+#include "tiles/source.h"
+
+#include <string.h>
+
+static const char product[] =
+    "kernel k(a: read f16[?, ?*8] rows_aligned(16), y: write f32[?, ?*4] rows_aligned(16), n: i32) {\n"
+    "block 64; grid(1); var sums = full(0.0, 32, 32)\n"
+    "for at in 0..n step 16 { sums = dot(read_tile(a[0, at], 32, 16), read_tile(a[at, 0], 16, 32), sums) }\n"
+    "store_tile(y[0, 0], sums) }";
+
+START_TEST(the_sums_of_a_product_stay_scalars) {
+    const char *ir = output_of(compile_source(product, "sm_80"), HAUL_OUTPUT_LLVM, NULL);
+    ck_assert_int_ge(count_of(ir, "phi float"), 16);
+    ck_assert_int_eq(count_of(ir, "phi <4 x float>") + count_of(ir, "extractelement <4 x float>"), 0);
+}
+END_TEST
+
+/* A listing asks the machine for comments. */
+START_TEST(a_listing_changes_no_later_code) {
+    static const char *const targets[] = {"gfx942", "gfx1100"};
+    size_t sizes[2];
+    haul_program *first = compile_source(product, targets[_i]);
+    const char *before = output_of(first, HAUL_OUTPUT_BINARY, &sizes[0]);
+    ck_assert_int_gt(count_of(output_of(first, HAUL_OUTPUT_ASM, NULL), "%bb."), 0);
+    const char *after = output_of(compile_source(product, targets[_i]), HAUL_OUTPUT_BINARY, &sizes[1]);
+    ck_assert_uint_eq(sizes[0], sizes[1]);
+    ck_assert_int_eq(memcmp(before, after, sizes[0]), 0);
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_test(tests, the_sums_of_a_product_stay_scalars);
+    tcase_add_loop_test(tests, a_listing_changes_no_later_code, 0, 2);
+}
