@@ -39,12 +39,26 @@ static const hl_op *neighbour(const hl_op *op, int64_t step) {
     return base_of(op->args[0], &ours) == base_of(other->args[0], &theirs) && theirs - ours == step * columns ? other : NULL;
 }
 
+/* The fewest registers that a set_registers may have left the thread that comes to an op. */
+static int64_t registers_left(const hl_op *op, int64_t count) {
+    for (const hl_op *around = op; around; around = around->parent->owner)
+        for (const hl_op *before = around->prev; before; before = before->prev) {
+            if (before->code == HL_SET_REGISTERS) return hl_min(count, before->attr[0]);
+            for (uint32_t i = 0; i < hl_region_count(before); i++) {
+                const hl_region *region = &before->regions[i];
+                if (region->last && region->last->code == HL_RETURN) continue;
+                HL_WALK (inner, region) count = inner->code == HL_SET_REGISTERS ? hl_min(count, inner->attr[0]) : count;
+            }
+        }
+    return count;
+}
+
 /* ptxas refuses an instruction whose registers a thread cannot have at once. */
-static bool has_room_for(const hl_lowering *l, uint32_t words) {
-    enum { REGISTER_FILE = 1 << 16 };
+static bool has_room_for(const hl_lowering *l, const hl_op *op, uint32_t words) {
+    enum { RESERVE = 24 };
     const haul_kernel *k = l->unit->k;
-    return (!k->max_registers || 2 * words <= k->max_registers) &&
-           (int64_t)2 * words * hl_block_threads(k) * hl_max(k->min_blocks, 1) <= REGISTER_FILE;
+    int64_t count = hl_nvidia_registers(hl_block_threads(k), k->min_blocks, k->max_registers);
+    return words + hl_max(words, RESERVE) <= (l->uses[HL_SET_REGISTERS] ? registers_left(op, count) : count);
 }
 
 static LLVMTypeRef words_type(const hl_lowering *l, uint32_t words) { return words > 1 ? LLVMVectorType(l->i32, words) : l->i32; }
@@ -69,7 +83,7 @@ static LLVMValueRef lower_load(hl_lowering *l, const hl_op *op) {
     const hl_op *parts[4] = {op};
     uint32_t words = words_of(op), count = 1;
     while (words > 1 && count < HL_COUNT(parts) && (parts[count] = neighbour(parts[count - 1], 1))) count++;
-    while (count > 1 && (!hl_is_power_of_two(count) || !has_room_for(l, count * words))) count--;
+    while (count > 1 && (!hl_is_power_of_two(count) || !has_room_for(l, op, count * words))) count--;
     LLVMValueRef all = HL_CALL(l, access_name(l, op, count * words), words_type(l, count * words), cells_at(l, op->args[0]),
                                LLVMConstNull(l->i1));
     for (uint32_t i = 0; i < count; i++)
@@ -85,7 +99,7 @@ static LLVMValueRef stored_words(hl_lowering *l, const hl_op *op) {
 /* Stores go only in twos, since each must keep its registers until the last. */
 static LLVMValueRef lower_store(hl_lowering *l, const hl_op *op) {
     uint32_t words = words_of(op);
-    bool joins = words > 1 && has_room_for(l, 2 * words), is_second = false;
+    bool joins = words > 1 && has_room_for(l, op, 2 * words), is_second = false;
     for (const hl_op *earlier = op; joins && (earlier = neighbour(earlier, -1));) is_second = !is_second;
     if (joins && !is_second && neighbour(op, 1)) return NULL;
     const hl_op *first = is_second ? neighbour(op, -1) : op;

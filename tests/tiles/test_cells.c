@@ -33,6 +33,13 @@ static const struct {
     {"block 128\n" WHOLE(", specialize", SCALED), "a warp of their own issues", true},
     {"block 128\n" WHOLE("", SCALED "; sums = dot(full(0.0, 128, 4), full(0.0, 4, 64), sums)"),
      "its scales cannot go to tensor memory: it lacks the types", false},
+    {"block 128\nshared x: f16[3, 128, 32] swizzle(64); let t = thread_id(0)\n"
+     "for i in 0..96 step 8 { copy_async(x[i / 32, t, i % 32], a[t, i], count=8) }\nlet copies = commit()\n" WHOLE(
+         ", specialize",
+         "if at == 0 { wait(copies) }; sums = dot(row(x, at / 32), read_tile(b[at, 0], 32, 64), sums)") "wait(copies)",
+     "a warp of their own issues", true},
+    {"block 128; max_registers 32\n" USUAL, "fewer than 40 registers", false},
+    {"block 384\n" USUAL, "an equal multiple of 8 columns", false},
     {"block 192\n" USUAL, "not tcgen05: they need warps in fours", false},
     {"block 256\nrole 1, 4 {\n" USUAL "}", "a role must begin at a multiple of 4 warps", false},
     {"block 128\n" USUAL "if thread_id(0) > 3 { return }", "the block could not meet to free", false},
@@ -118,10 +125,48 @@ START_TEST(a_warp_rescales_only_if_a_factor_is_not_one) {
 }
 END_TEST
 
+static const char *text_for(const char *body, haul_output output) {
+    return output_of(KEEP(compile_source(source_for(body), "sm_100")), output, NULL);
+}
+
+START_TEST(rows_of_lanes_are_regrouped_for_a_store) {
+    ASSERT_CONTAINS(text_for("block 128\n" USUAL, HAUL_OUTPUT_REPORT), "'moved_at_line");
+    ASSERT_CONTAINS(text_for("block 128\n" USUAL "atomic_tile(c[0, 64], sums, op=add)", HAUL_OUTPUT_REPORT), "'moved_at_line_6");
+    ASSERT_CONTAINS(text_for("block 128; shared rest: f32[50000]; rest[n] = 1.0\n" USUAL "c[0, 0] = rest[0]", HAUL_OUTPUT_REPORT),
+                    "SLOW: each lane stores a row of its own");
+}
+END_TEST
+
+START_TEST(a_load_of_sums_counts_against_the_registers) {
+    ASSERT_CONTAINS(text_for("block 128\n" ALONE("x"), HAUL_OUTPUT_REPORT), "will spill, since tiles take 256");
+    const char *code = text_for("block 128\n" WHOLE("", "sums = " PRODUCT), HAUL_OUTPUT_ASM);
+    ASSERT_CONTAINS(code, "32x32b.x64");
+    code = text_for("block 128; max_registers 128; set_registers(64)\n" WHOLE("", "sums = " PRODUCT), HAUL_OUTPUT_ASM);
+    ASSERT_CONTAINS(code, "32x32b.x32");
+    ASSERT_LACKS(code, "32x32b.x64");
+}
+END_TEST
+
+#define EACH_TILE SUMS("x", 128) LOOP(", specialize", ADD("x", 128)) STORE("x")
+
+START_TEST(blocks_that_must_run_at_once_all_find_tensor_memory) {
+    ASSERT_CONTAINS(text_for("block 256\nfor i in 0..n {\n" EACH_TILE "}", HAUL_OUTPUT_REPORT), "allocates 512 columns");
+    ASSERT_CONTAINS(text_for("block 256; min_blocks 2\nfor i in 0..n {\n" EACH_TILE "}", HAUL_OUTPUT_REPORT),
+                    "allocates 256 columns");
+    ASSERT_CONTAINS(text_for("block 256; min_blocks 3\n" EACH_TILE, HAUL_OUTPUT_REPORT), "has tensor memory for 2");
+    const char *in_cluster = source_of("kernel k() { block 128; cluster 2; let cells = tensor_memory(f32, 256)\n"
+                                       "store_cells(cells[32 * warp_id(), 0], 1.0) }");
+    ck_assert_uint_gt(3 * haul_program_get_info(KEEP(compile_source(in_cluster, "sm_100")))->shared_bytes, 227 << 10);
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     add_on_devices(tests, each_form_is_exact_with_any_number_of_trips, with_blackwell);
     tcase_add_loop_test(tests, sums_that_fit_neither_memory_are_refused, 0, 2);
     tcase_add_test(tests, sums_that_fit_only_the_registers_stay_there);
     tcase_add_test(tests, sums_whose_lives_do_not_meet_take_turns);
     tcase_add_test(tests, a_warp_rescales_only_if_a_factor_is_not_one);
+    tcase_add_test(tests, rows_of_lanes_are_regrouped_for_a_store);
+    tcase_add_test(tests, a_load_of_sums_counts_against_the_registers);
+    tcase_add_test(tests, blocks_that_must_run_at_once_all_find_tensor_memory);
 }

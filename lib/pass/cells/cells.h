@@ -16,8 +16,8 @@ static inline int64_t hl_columns_of(const hl_op *declaration) {
     return hl_columns_for(declaration->attr[1] * haul_type_size((haul_type)declaration->attr[0]));
 }
 int64_t hl_declared_columns(const haul_kernel *k);
-/* Whether a launch may count on all of its blocks running at once. */
-bool hl_counts_resident_blocks(const haul_kernel *k);
+/* The largest allocation with which the kernel's `min_blocks` can run at once. */
+int64_t hl_share_of_columns(const haul_kernel *k);
 /* A block that finds no tensor memory waits for another to end. With this much shared memory, none that is resident has to. */
 int64_t hl_least_shared_bytes(const hl_unit *unit);
 

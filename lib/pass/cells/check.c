@@ -17,16 +17,23 @@ int64_t hl_declared_columns(const haul_kernel *k) {
     return columns;
 }
 
-bool hl_counts_resident_blocks(const haul_kernel *k) {
+int64_t hl_share_of_columns(const haul_kernel *k) {
+    int64_t share = HL_CELL_COLUMNS;
+    while (share * k->min_blocks > HL_CELL_COLUMNS) share /= 2;
+    return share;
+}
+
+/* Two clusters that share multiprocessors could each hold the memory that a block of the other waits for. */
+static bool needs_blocks_to_run_at_once(const haul_kernel *k) {
     HL_WALK (op, &k->body)
-        if (op->code == HL_RESIDENT_BLOCKS) return true;
-    return false;
+        if (op->code == HL_RESIDENT_BLOCKS || op->code == HL_CLUSTER_ARRIVE) return true;
+    return hl_cluster_blocks(k) > 1;
 }
 
 /* A multiprocessor has what one block may have, and a KiB that the driver keeps. */
 int64_t hl_least_shared_bytes(const hl_unit *unit) {
     enum { RESERVED = 1024 };
-    if (!unit->cells.columns || !hl_counts_resident_blocks(unit->k)) return 0;
+    if (!unit->cells.columns || !needs_blocks_to_run_at_once(unit->k)) return 0;
     return hl_round_up((unit->target->info.max_shared_bytes + RESERVED) / (HL_CELL_COLUMNS / unit->cells.columns + 1), RESERVED);
 }
 

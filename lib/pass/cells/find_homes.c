@@ -21,6 +21,10 @@ typedef struct housing {
 } housing;
 
 const char *hl_against_cells(hl_unit *unit) {
+    enum { FOR_ONE_LOAD = 40 }; /* with fewer registers, ptxas refuses it */
+    const haul_kernel *k = unit->k;
+    if (hl_nvidia_registers(hl_block_threads(k), k->min_blocks, k->max_registers) < FOR_ONE_LOAD)
+        return "the launch bounds leave a thread fewer than 40 registers, which a load of sums needs";
     HL_WALK (op, &unit->k->body)
         if (op->code == HL_TENSOR_MEMORY) return "the kernel declares tensor memory of its own";
     const hl_op *uneven = hl_uneven_return(unit);
@@ -135,6 +139,7 @@ const char *hl_find_homes(hl_unit *unit, const hl_op_list *products) {
     housing h = {unit, HL_NEW(arena, uint32_t, ids), HL_NEW(arena, uint32_t, ids), HL_NEW(arena, uint32_t, ids), {0}};
     find_tenants(&h, products);
     tenant *all = h.tenants.items, *end = all + h.tenants.count;
+    /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): each product has sums */
     qsort(all, h.tenants.count, sizeof *all, by_falling_size);
     int64_t total = 0;
     for (const tenant *t = all; t < end; t++) total += columns_of(t);

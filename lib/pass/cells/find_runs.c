@@ -7,6 +7,8 @@
  *
  * Where there are columns to spare, a run gets two slots for whichever side would otherwise stand idle: for its sums if it needs
  * nothing from the consumers, and for the operands that they make if they need nothing from it. */
+#include "analysis/access.h"
+#include "analysis/aliases.h"
 #include "pass/cells/issuer.h"
 
 typedef struct finder {
@@ -15,6 +17,7 @@ typedef struct finder {
     hl_runs runs;
     int64_t spare; /* columns */
     bool is_contested;
+    bool *is_open; /* by an array's id: the user's own copies, assembly or other blocks can reach it */
 } finder;
 
 static bool is_listed(const hl_op_list *list, const hl_op *op) {
@@ -37,10 +40,18 @@ typedef struct question {
     const hl_run *run;
 } question;
 
+/* A wait may end a copy into an open array, and a signal may let one begin, though neither names it. */
+static bool uses_unnamed(const hl_op *op, const question *q) {
+    if (hl_is_pure(op) || (!hl_may_end_copies(op) && !hl_releases(op))) return false;
+    for (uint32_t i = 0; i < q->run->arrays.count; i++)
+        if (q->f->is_open[q->run->arrays.items[i]->id]) return true;
+    return false;
+}
+
 /* The issuer keeps its own products in order, and turns the rings that only they read. */
 static bool uses_run(const hl_op *op, const void *context) {
     const question *q = context;
-    if (hl_effects(op) & HL_IS_ENDS_REGION) return true;
+    if (hl_effects(op) & HL_IS_ENDS_REGION || uses_unnamed(op, q)) return true;
     for (uint32_t i = 0; i < op->argc && !hl_is_pure(op) && !hl_sums_in_cells(op); i++) {
         const hl_op *memory = hl_memory_of(op->args[i]);
         if (!memory || q->f->pure[memory->id] || is_listed(&q->run->doubled, op->args[i])) continue;
@@ -134,7 +145,7 @@ static hl_op *find_sums_read(const finder *f, const hl_run *run) {
                 if (is_after_last) last = op;
             }
             has_jumped |= !is_before && hl_statement_jumps(op);
-            is_after_last |= op == last;
+            is_after_last |= last && op == last;
         }
     }
     return last;
@@ -204,8 +215,14 @@ static void complete(finder *f, hl_run *run) {
 }
 
 hl_runs hl_find_runs(hl_unit *unit, hl_op *const *pure_operands) {
-    finder f = {unit, pure_operands, {0}, HL_CELL_COLUMNS - hl_declared_columns(unit->k), false};
-    HL_WALK (op, &unit->k->body) f.is_contested |= hl_is_in_cells(op) && op->home->is_contested;
+    finder f = {unit, pure_operands, .spare = hl_share_of_columns(unit->k) - hl_declared_columns(unit->k),
+                .is_open = HL_NEW(&unit->scratch, bool, unit->k->op_count)};
+    HL_WALK (op, &unit->k->body) {
+        f.is_contested |= hl_is_in_cells(op) && op->home->is_contested;
+        bool opens = hl_effects(op) & HL_IS_ASYNC || hl_is_escape(op) || op->code == HL_ADDRESS || op->code == HL_PEER;
+        for (uint32_t i = 0; opens && i < op->argc; i++)
+            if (op->args[i]->view) f.is_open[op->args[i]->view->root->id] = true;
+    }
     find_in(&f, &unit->k->body);
     for (uint32_t i = 0, count = f.runs.count; i < count; i++) complete(&f, f.runs.items[i]);
     return f.runs;

@@ -181,6 +181,10 @@ void hl_lower_cells(hl_unit *unit) {
     hl_note(unit, k->loc, (haul_note){.kind = HAUL_NOTE_REMARK, .count = unit->cells.columns},
             "the block allocates %u columns of tensor memory, for the %lld that it uses%s", unit->cells.columns, (long long)total,
             unit->cells.is_paired ? ", together with the other block of its pair" : "");
+    if (unit->cells.columns > hl_share_of_columns(k))
+        hl_note(unit, k->loc, (haul_note){.kind = HAUL_NOTE_REMARK, .slow = 1},
+                "min_blocks is %u, but a multiprocessor has tensor memory for %u", k->min_blocks,
+                HL_CELL_COLUMNS / unit->cells.columns);
     l.base = hl_allocate_cells(unit, commits_in_turn, has_loose_work);
     hl_rewrite(k, visit, &l);
     hl_rewrite(k, drop_view, NULL);

@@ -190,7 +190,9 @@ static void lay_out_in_cells(const chooser *c, const hl_op *sums, needs *n) {
     if (hl_class_of(&c->classes, sums)->is_looped) n->against_groups = "a loop goes over the sums' elements";
     else if (hl_cell_sums_layout(sums->tile->shape, hl_team_size_at(sums) / c->unit->target->info.warp_size, n->by_rows, &layout))
         n->layout = hl_arena_copy(&c->unit->k->arena, &layout, 1, sizeof layout);
-    else n->against_groups = "they need warps in fours, 64 rows or a multiple of 128, and a multiple of 16 columns up to 256";
+    else
+        n->against_groups = "they need warps in fours, 64 rows or a multiple of 128, and a multiple of 16 columns up to 256; and "
+                            "the fours that share rows must each get an equal multiple of 8 columns";
 }
 
 static void keep_from_cells(const chooser *c, const hl_op_list *products, bool only_by_rows, const char *reason) {

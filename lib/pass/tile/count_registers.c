@@ -1,9 +1,10 @@
 /* Adds up the registers that live tiles take, shares the block's registers out among its roles, and reports each team's fullest
  * place. It needs the layouts chosen and the roles split.
  *
- * It counts only where every thread must have all of its tiles at once: at a product, a fold, a write to shared memory or to a
- * view just read, and a loop's head. Between those the assembler interleaves the elements' work. Tiles of indices and of bools,
- * addresses and scalars count for nothing, so the sum is a lower bound, and a kernel that exceeds the limit by it will spill. */
+ * It counts only where every thread must have all of its tiles at once: at a product, a fold, a load from tensor memory, a write
+ * to shared memory or to a view just read, and a loop's head. Between those the assembler interleaves the elements' work. Tiles
+ * of indices and of bools, addresses and scalars count for nothing, so the sum is a lower bound, and a kernel that exceeds the
+ * limit by it will spill. */
 #include "pass/tile/classes.h"
 #include "pass/tile/roles.h"
 #include "pass/tile/support.h"
@@ -103,6 +104,7 @@ static void walk_back(counter *c, bool *live, const hl_region *region) {
         }
         if (op->code == HL_AT || op->code == HL_END_PRODUCTS || op->code == HL_ELEMENT_COUNT || op->code == HL_ELEMENT_INDEX)
             continue;
+        if (op->code == HL_TAKE && hl_is_in_cells(op->args[0])) measure(c, live, op);
         set_live(c, live, op->code == HL_PUT ? op->args[0] : op, false);
         const hl_view *written = op->code == HL_WRITE_TILE ? op->args[0]->view : NULL;
         if (op->code == HL_FOLD || (written && written->space == HL_SPACE_SHARED)) measure(c, live, op);
