@@ -116,6 +116,14 @@ START_TEST(sums_whose_lives_do_not_meet_take_turns) {
 }
 END_TEST
 
+START_TEST(the_report_says_where_integers_lack_tcgen05) {
+    const char *source = source_for("block 128\nstore_tile(c[0, 0], convert(f32, dot(convert(i8, read_tile(a[0, 0], 128, 32)), "
+                                    "convert(i8, read_tile(b[0, 0], 32, 64)))))\n");
+    ASSERT_CONTAINS(output_of(KEEP(compile_source(source, "sm_103")), HAUL_OUTPUT_REPORT, NULL), "has no tcgen05 for integers");
+    ASSERT_LACKS(output_of(KEEP(compile_source(source, "sm_100")), HAUL_OUTPUT_REPORT, NULL), "mma.sync");
+}
+END_TEST
+
 START_TEST(a_warp_rescales_only_if_a_factor_is_not_one) {
     const char *source = source_for("block 128\n" WHOLE("", "sums *= convert(f32, iota(128, 1, dim=0) + at); sums = " PRODUCT));
     const char *code = output_of(KEEP(compile_source(source, "sm_100")), HAUL_OUTPUT_ASM, NULL),
@@ -165,6 +173,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, sums_that_fit_neither_memory_are_refused, 0, 2);
     tcase_add_test(tests, sums_that_fit_only_the_registers_stay_there);
     tcase_add_test(tests, sums_whose_lives_do_not_meet_take_turns);
+    tcase_add_test(tests, the_report_says_where_integers_lack_tcgen05);
     tcase_add_test(tests, a_warp_rescales_only_if_a_factor_is_not_one);
     tcase_add_test(tests, rows_of_lanes_are_regrouped_for_a_store);
     tcase_add_test(tests, a_load_of_sums_counts_against_the_registers);

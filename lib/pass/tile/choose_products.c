@@ -99,6 +99,10 @@ static void remark_on_types(const chooser *c, const hl_op *op) {
         hl_note(c->unit, op->loc, (haul_note){.kind = HAUL_NOTE_REMARK, .slow = is_widened(op, factors)},
                 "%s has no matrix instruction for %s by %s, so this product %s %s", c->unit->target->info.name, left, right,
                 factors.by_fma ? "uses each thread's FMAs, in" : "widens them to", haul_type_name(factors.types[0]));
+    else if (!hl_first_depth(op) && has_cells(c) && hl_is_integer(factors.types[0]) &&
+             !hl_matrix_instruction_with(c->unit->target, factors, HL_MATRIX_BY_GROUPS))
+        hl_note(c->unit, op->loc, (haul_note){.kind = HAUL_NOTE_REMARK},
+                "this product uses mma.sync: %s has no tcgen05 for integers", c->unit->target->info.name);
 }
 
 /* The split that pads least. Among those: the one with the most warps down if rows matter, and otherwise the one that loads
