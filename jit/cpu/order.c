@@ -127,7 +127,7 @@ void hl_release_lanes(hl_warp *w, uint64_t lanes, hl_tally *tally) {
     const hl_clock *added = NULL;
     HL_EACH_LANE (lane, w->block->cluster->checked ? lanes : 0) {
         hl_thread *t = &w->threads[lane];
-        if (t->knows.clock == added) add_own_times(tally->clock, t, &t->knows);
+        if (tally->clock && t->knows.clock == added) add_own_times(tally->clock, t, &t->knows);
         else hl_tally_add(tally, t, &t->knows);
         added = t->knows.clock;
         t->knows.own[HL_STEPS]++;

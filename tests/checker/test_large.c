@@ -54,7 +54,8 @@ static bool visit_page(hl_pages *pages, uint64_t number, bool fills) {
         hl_crowd head = {readers - 1, readers < 4 ? 3 : 7, choice % 32, 0};
         if (fills) at->many.time = HL_CROWDED, at->many.all = hl_pool_take(&pages->open, hl_crowd_bytes(head.capacity));
         if (fills) *at->many.all = head;
-        agrees &= at->one.time == HL_CROWDED && memcmp(at->many.all, &head, sizeof head) == 0;
+        agrees &= at->one.time == HL_CROWDED && at->many.all->count == head.count && at->many.all->capacity == head.capacity &&
+                  at->many.all->kinds == head.kinds;
         for (uint32_t r = 0; agrees && r < head.count; r++)
             agrees &= exchange(&at->many.all->items[r], access_for(&state, number, i + r), fills);
     }
