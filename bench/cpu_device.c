@@ -15,6 +15,7 @@ typedef struct job {
     haul_device *device;
     haul_launch *launch;
     uint32_t flags;
+    uint64_t memory_limit;
 } job;
 
 static double process_time(void) {
@@ -72,7 +73,7 @@ static double peak_bytes(const job *j) {
     double before = heap_bytes();
     watch w = {.peak = before};
     pthread_t watcher;
-    haul_launch_set_checks(j->launch, &(haul_check_options){.size = sizeof(haul_check_options)});
+    haul_launch_set_checks(j->launch, &(haul_check_options){.size = sizeof(haul_check_options), .memory_limit = j->memory_limit});
     if (j->data) ref_bind(&j->data->problem, j->launch, j->data->arrays);
     if (pthread_create(&watcher, NULL, watch_heap, &w) != 0) bench_fail("cannot start a thread");
     BENCH_OK(haul_launch_run(j->launch, NULL, &diag));
@@ -119,7 +120,7 @@ static void measure_stream(const char *target, ref_data *small, ref_data *large)
     bench_kernel loaded = load(target, &small->problem);
     job jobs[4];
     for (int i = 0; i < COUNT_OF(jobs); i++)
-        jobs[i] = (job){i < 2 ? large : small, loaded.device, loaded.launches[0], i % 2 ? 0 : HAUL_CHECK_OFF};
+        jobs[i] = (job){i < 2 ? large : small, loaded.device, loaded.launches[0], i % 2 ? 0 : HAUL_CHECK_OFF, 0};
     bench_side sides[] = {{.name = "unchecked", .time = time_launch, .context = &jobs[0]},
                           {.name = "checked", .time = time_launch, .context = &jobs[1]},
                           {.name = "unchecked, small", .time = time_launch, .context = &jobs[2]},
@@ -165,7 +166,7 @@ static void measure_gemm(void) {
     int count = bench_is_smoke() ? 1 : TARGETS;
     for (int i = 0; i < count; i++) {
         loaded[i] = load(targets[i], &data.problem);
-        jobs[i] = (job){&data, loaded[i].device, loaded[i].launches[0], 0};
+        jobs[i] = (job){&data, loaded[i].device, loaded[i].launches[0], 0, 0};
         sides[i] = (bench_side){.name = targets[i], .time = time_launch, .context = &jobs[i]};
     }
     sides[count] = sides[TARGETS];
@@ -190,22 +191,25 @@ static const char bytes_text[] = "haul 1\n"
                                  "}";
 
 static void measure_bytes(void) {
-    int64_t count = bench_is_smoke() ? SMOKE_ELEMENTS : 4 * ELEMENTS;
+    enum { MANY_BYTES = 4 << 20 };
+    int64_t count = bench_is_smoke() ? SMOKE_ELEMENTS : MANY_BYTES;
     void *y = calloc((size_t)count, 1);
     if (!y) bench_fail("out of memory");
     haul_kernel *kernel;
     haul_program *program;
     bench_kernel loaded = {0};
     BENCH_OK(haul_kernel_parse(bytes_text, sizeof bytes_text - 1, "bytes.haul", NULL, 0, &kernel, &diag));
-    BENCH_OK(haul_compile(kernel, "sm_90", NULL, &program, &diag));
-    BENCH_OK(haul_device_open("cpu:sm_90", &loaded.device, &diag));
+    BENCH_OK(haul_compile(kernel, "sm_80", NULL, &program, &diag));
+    BENCH_OK(haul_device_open("cpu:sm_80", &loaded.device, &diag));
     BENCH_OK(haul_function_load(loaded.device, program, loaded.functions, &diag));
     BENCH_OK(haul_launch_create(loaded.functions[0], loaded.launches, &diag));
     haul_launch_set_view(loaded.launches[0], "y", HAUL_U8, y, 1, &count, NULL);
-    for (int scatters = 0; scatters < 2; scatters++) {
-        haul_launch_set_int(loaded.launches[0], "scatters", scatters);
-        record(scatters ? "scattered_bytes" : "bytes", "sm_90", "checker_bytes_per_byte",
-               peak_bytes(&(job){.device = loaded.device, .launch = loaded.launches[0]}), (double)count, 0x1p-20, "MiB");
+    /* Without a limit, the checker spends spare memory on the speed of scattered accesses. */
+    static const char *const names[] = {"bytes", "scattered_bytes", "scattered_bytes_limited"};
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        job j = {.device = loaded.device, .launch = loaded.launches[0], .memory_limit = i == 2 ? 8 * MANY_BYTES : 0};
+        haul_launch_set_int(j.launch, "scatters", i > 0);
+        record(names[i], "sm_80", "checker_bytes_per_byte", peak_bytes(&j), (double)count, 0x1p-20, "MiB");
     }
     unload(&loaded);
     haul_program_destroy(program);

@@ -81,6 +81,7 @@ typedef struct hl_run {
     hl_findings findings;
     haul_diag *surrender;  /* why it ended early, if that is no fault of the kernel's */
     size_t kept_bytes;     /* by the pools of a checked run */
+    size_t spare_bytes;    /* that its shadow may spend on speed */
     hl_text output, trace; /* a run that writes these, or counts banks, has one worker */
     struct hl_bank_count *bank_counts;
 } hl_run;

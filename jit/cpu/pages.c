@@ -10,8 +10,9 @@
 #include <string.h>
 
 enum { SHELF_PAGES = 32, PARCEL_BYTES = 64, LEAST_OPEN_BYTES = 1 << 20 };
-/* So many accesses may be unpacked for each look-up, in the long run. A kernel that needs more gets more open pages. */
-enum { UNPACKING_SHARE = HL_GLOBAL_PAGE_BYTES, MOST_CREDIT = 1 << 20 };
+/* A kernel gets more open pages if too much is unpacked for each look-up, in the long run. While there is memory to spare, that
+ * is a few cells. After that it is a page's worth of cells and readers, at which scattered accesses are ten times as slow. */
+enum { EASY_SHARE = 3, HARD_SHARE = HL_GLOBAL_PAGE_BYTES, EASY_CREDIT = 1 << 16, HARD_CREDIT = 1 << 20 };
 enum { FIELDS = 5, EMPTY_RUN = 0x40, STEADY_RUN = 0x80, LONGEST_RUN = 0x3f };
 
 /* All have one size, so that any that is given back can be used again. */
@@ -161,7 +162,7 @@ static void unpack(hl_pages *pages, hl_page *p) {
         record readers = get_record(&k);
         uint32_t capacity = readers.fields[1];
         if (readers.fields[0] > most) most = readers.fields[0];
-        pages->debt += readers.fields[0];
+        if (!pages->spare) pages->debt += readers.fields[0];
         at->one = (hl_access){.time = capacity ? HL_CROWDED : readers.fields[0]};
         if (!capacity) continue;
         at->many.all = hl_pool_take(&pages->open, hl_crowd_bytes(capacity));
@@ -171,8 +172,11 @@ static void unpack(hl_pages *pages, hl_page *p) {
         for (hl_shadow_cell *at = cells; at < end; at++)
             if (reader_of(at, i)) *reader_of(at, i) = access_of(get_record(&k));
     hl_pool_give(k.pool, k.parcel, sizeof(parcel));
-    if (pages->debt <= MOST_CREDIT) return;
-    pages->allowance += (LEAST_OPEN_BYTES + pages->allowance) / 2;
+    if (pages->debt <= (pages->spare ? EASY_CREDIT : HARD_CREDIT)) return;
+    size_t more = (LEAST_OPEN_BYTES + pages->allowance) / 2;
+    if (pages->spare && more > pages->spare) more = pages->spare;
+    pages->spare -= pages->spare ? more : 0;
+    pages->allowance += more;
     pages->debt = 0;
 }
 
@@ -210,7 +214,7 @@ static hl_page *find_page(hl_pages *pages, uint64_t number) {
 
 hl_page *hl_open_page(hl_pages *pages, uint64_t number) {
     make_room(pages);
-    pages->debt = hl_max(pages->debt - UNPACKING_SHARE, 0);
+    pages->debt = hl_max(pages->debt - (pages->spare ? EASY_SHARE : HARD_SHARE), 0);
     hl_page *p = find_page(pages, number);
     p->is_recent = true;
     if (p->is_open) return p;

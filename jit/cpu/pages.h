@@ -49,7 +49,8 @@ typedef struct hl_pages {
     uint64_t last_key;
     hl_page *oldest, *newest;
     size_t allowance; /* what `open` may hold, beyond a fixed amount */
-    int64_t debt;     /* the accesses that have been unpacked, less a share for each look-up */
+    size_t spare;     /* what may yet be added to that, only to save time */
+    int64_t debt;     /* what has been unpacked, less a share for each look-up */
 } hl_pages;
 
 /* The page of that number, open. Its cells last until the next call. */

@@ -10,6 +10,8 @@
 enum { KIB = 1 << 10, MIB = 1 << 20 };
 /* Nobody asks the host about less than this. */
 enum { SURELY_FREE = 64 * MIB };
+/* What may be spent on speed: a part of a limit that the caller has set, and never more than this. */
+enum { SPARE_PART = 32, MOST_SPARE = 256 * MIB };
 /* What a block is taken to touch of one view by loops or copies, unless the grid is only as large as the device. */
 enum { BLOCK_REACH = 16 * MIB };
 /* For a byte that a kernel touches: the usual size of its packed shadow, and of its mark in a footprint. */
@@ -82,6 +84,8 @@ static double bytes_touched(const hl_run *run, uint32_t param) {
 }
 
 haul_status hl_check_room(hl_run *run, haul_diag **out_diag) {
+    uint64_t part = run->options.memory_limit / SPARE_PART;
+    run->spare_bytes = part && part < MOST_SPARE ? part : MOST_SPARE;
     double needed = 0, share = (double)run->clusters / (double)run->grid_clusters;
     for (uint32_t i = 0; i < run->signature->params.count; i++)
         if (run->buffers[i].watched)

@@ -245,6 +245,7 @@ static void *work(void *argument) {
     worker *w = argument;
     hl_pages *pages = &w->shared.pages;
     w->shared.lasting.owner = pages->open.owner = pages->rest.owner = (hl_pool_owner){run_out_of_memory, ask_for_room, w};
+    pages->spare = w->run->spare_bytes;
     for (uint32_t i = 0; i < HL_RESIDENT_CLUSTERS; i++) w->shared.seats[i] = &w->clusters[i];
     /* The caller may flush subnormals or round another way, and a GPU would not. */
     fenv_t callers;

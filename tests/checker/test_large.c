@@ -103,6 +103,23 @@ START_TEST(a_byte_takes_less_than_eight_and_keeps_its_line) {
 }
 END_TEST
 
+/* Each look-up is of a page that has been packed, until enough stay open. */
+START_TEST(spare_memory_goes_to_pages_that_are_soon_opened_again) {
+    enum { PAGES = 1024, SPARE = 8 * MIB };
+    for (size_t spare = 0; spare <= SPARE; spare += SPARE) {
+        hl_pages pages = {.spare = spare};
+        pages.open.owner = pages.rest.owner = (hl_pool_owner){fail_to_allocate, allow_growth, NULL};
+        for (uint32_t i = 0; i < 4 * PAGES; i++) {
+            hl_page *p = hl_open_page(&pages, i % PAGES);
+            if (!p->cells) p->cells = hl_pool_take_zeroed(&pages.open, HL_GLOBAL_PAGE_BYTES * sizeof *p->cells);
+        }
+        ck_assert(spare ? pages.open.held == (size_t)4 * MIB : pages.open.held < (size_t)2 * MIB);
+        hl_pool_release(&pages.open);
+        hl_pool_release(&pages.rest);
+    }
+}
+END_TEST
+
 START_TEST(a_run_that_will_not_fit_is_refused_before_it_begins) {
     fixture f = fixture_create(bytes, "sm_80", NULL);
     ck_assert_int_eq(fixture_launch(&f, (haul_check_options){.memory_limit = MIB}), HAUL_ERROR_MEMORY);
@@ -234,6 +251,7 @@ END_TEST
 void add_tests(TCase *tests) {
     tcase_add_test(tests, packing_a_page_loses_nothing);
     tcase_add_test(tests, a_byte_takes_less_than_eight_and_keeps_its_line);
+    tcase_add_test(tests, spare_memory_goes_to_pages_that_are_soon_opened_again);
     tcase_add_test(tests, a_run_that_will_not_fit_is_refused_before_it_begins);
     tcase_add_test(tests, a_run_that_outgrows_its_limit_is_stopped);
     tcase_add_test(tests, the_hosts_free_memory_is_the_usual_limit);
