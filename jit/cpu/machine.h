@@ -8,6 +8,8 @@
 #include "cpu/fiber.h"
 #include "cpu/pages.h"
 
+#include <stdalign.h>
+
 typedef struct hl_block hl_block;
 typedef struct hl_mbarrier hl_mbarrier;
 typedef struct hl_held_map hl_held_map;
@@ -69,10 +71,13 @@ typedef struct hl_run {
     hl_timeline timelines[HL_OWN_TIMELINES]; /* those that the code uses; the rest have no slots */
     uint32_t timeline_count;
 
-    atomic_uint_fast64_t started, ended;
+    /* Each worker writes these for every cluster, and reads the fields around them for every thread. */
+    alignas(HL_CACHE_LINES) atomic_uint_fast64_t started;
+    atomic_uint_fast64_t ended;
     /* The windows in which a cluster that polls was not stuck. This and `ended` add up to the epoch: see spin.c. */
     atomic_uint_fast64_t moves;
-    atomic_bool stopped, out_of_memory, short_of_stacks;
+    alignas(HL_CACHE_LINES) atomic_bool stopped;
+    atomic_bool out_of_memory, short_of_stacks;
     atomic_bool faulted;  /* a cluster has ended before its threads */
     pthread_mutex_t lock; /* over the counts below and the findings */
     uint32_t seats;       /* one for each worker, and one for each further cluster that it holds */
@@ -164,14 +169,14 @@ struct hl_warp {
     uint64_t blocked; /* on an mbarrier */
     uint64_t exited;
     uint64_t all;
-    uint64_t polling; /* the yielded lanes that may be waiting for parked ones, which must not wait for them in turn */
+    uint64_t polling;       /* the yielded lanes that may be waiting for parked ones, which must not wait for them in turn */
+    const hl_point *common; /* where all the parked lanes are, or NULL if that is not known */
     hl_thread *threads;
     hl_block *block;
     uint32_t index;                  /* in the block */
     const hl_point *at[HL_MAX_WARP]; /* where each lane last stopped */
     uint64_t *frames[HL_MAX_WARP];   /* and the frame of its call there */
     uint32_t frame_offset;           /* that of the point whose model is running */
-    bool is_scattered;               /* the parked lanes may be at different points */
     struct hl_barrier *held_at;
     hl_copy_queue copies, stores;
     hl_copy_queue products; /* only its times are used */

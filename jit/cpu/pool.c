@@ -9,6 +9,7 @@ enum { SMALLEST_CLASS = 4, FIRST_CHUNK_BYTES = 8 << 10, CHUNK_BYTES = 256 << 10,
 typedef struct hl_pool_chunk {
     struct hl_pool_chunk *next;
     size_t bytes;
+    char margin[HL_CACHE_LINES]; /* and one more after the data, since the neighbours in the heap may be read by every worker */
     alignas(16) char data[];
 } chunk;
 
@@ -23,7 +24,7 @@ static void next_chunk(hl_pool *pool, size_t bytes) {
         /* A small launch would spend most of its time on zeroing large chunks. */
         size_t room = (size_t)hl_max((int64_t)bytes, hl_min(hl_max((int64_t)pool->held, FIRST_CHUNK_BYTES), CHUNK_BYTES));
         pool->owner.grows(pool->owner.context, room);
-        *link = hl_malloc(sizeof(chunk) + room);
+        *link = hl_malloc(sizeof(chunk) + room + HL_CACHE_LINES);
         if (!*link) {
             pool->owner.exhausted(pool->owner.context);
             __builtin_unreachable();

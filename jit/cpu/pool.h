@@ -5,6 +5,9 @@
 
 #include "base/memory.h"
 
+/* What one core writes slows another that reads anything within so many bytes of it. */
+enum { HL_CACHE_LINES = 128 };
+
 typedef struct hl_pool_owner {
     void (*exhausted)(void *context);           /* does not return */
     void (*grows)(void *context, size_t bytes); /* nor does this, if the pool may not take so many more from the heap */

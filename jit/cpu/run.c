@@ -120,6 +120,7 @@ typedef struct worker {
     haul_device *device;
     jmp_buf escape;
     pthread_t thread;
+    char margin[HL_CACHE_LINES];
 } worker;
 
 static _Noreturn void stop_work(worker *w) {

@@ -20,7 +20,7 @@ static bool is_random(const hl_cluster *c) { return c->run->options.seed > 1; }
 uint64_t hl_first_group(const hl_warp *w, uint32_t position) {
     const hl_point *first = NULL;
     uint64_t lanes = 0;
-    if (w->parked && !w->is_scattered) return w->at[hl_lowest(w->parked)]->position >= position ? w->parked : 0;
+    if (w->common) return w->common->position >= position ? w->parked : 0;
     HL_EACH_LANE (lane, w->parked) {
         const hl_point *p = w->at[lane];
         if (p == first) lanes |= hl_bit(lane);
@@ -153,7 +153,7 @@ HL_IN_FULL void hl_suspend(hl_thread *t) {
 void hl_meet(hl_thread *t, const hl_point *p, uint64_t *frame) {
     hl_warp *w = t->warp;
     hl_cluster *c = t->cluster;
-    w->is_scattered = w->parked && (w->is_scattered || w->at[hl_lowest(w->parked)] != p);
+    if (w->common != p) w->common = w->parked ? NULL : p;
     w->at[t->lane] = p;
     w->frames[t->lane] = frame;
     w->parked |= hl_bit(t->lane);
@@ -164,7 +164,11 @@ void hl_meet(hl_thread *t, const hl_point *p, uint64_t *frame) {
     }
     w->ready &= w->ready - 1;
     c->current = next;
-    if (w->ready) __builtin_prefetch(next[1].fiber.stack);
+    if (w->ready) {
+        /* The lane after that will read its saved registers and its results. */
+        __builtin_prefetch(next[1].fiber.stack);
+        __builtin_prefetch(w->frames[next->lane + 1]);
+    }
     hl_fiber_jump(&t->fiber, &next->fiber);
 }
 

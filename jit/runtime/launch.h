@@ -23,11 +23,11 @@ typedef struct hl_launch_map {
 } hl_launch_map;
 
 struct haul_launch {
+    /* Workers keep writing this, so it lies away from what they keep reading. */
+    atomic_uint_fast64_t progress[HAUL_PROGRESS_TRIPS + 1];
     haul_function *function;
     const hl_signature *signature;
     haul_check_options checks;
-    atomic_bool interrupt; /* this and the next are the only fields that other threads touch */
-    atomic_uint_fast64_t progress[HAUL_PROGRESS_TRIPS + 1];
     hl_cpu_results *results; /* of the last run on the CPU device, or NULL */
     hl_text printed;         /* what has been read from the function's log since the last run */
     haul_diag *mistake;      /* the setters' first since the last run */
@@ -43,7 +43,8 @@ struct haul_launch {
     hl_launch_map *maps;
     hl_stretch *stretches; /* room for the search for overlaps */
     hl_dispatch dispatch;
-    haul_launch *detour; /* NULL until one is needed */
+    atomic_bool interrupt; /* this and `progress` are the only fields that other threads touch */
+    haul_launch *detour;   /* NULL until one is needed */
     bool takes_detour;
 };
 
