@@ -4,7 +4,8 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/setup.sh
 
-# One model for each vendor, and sm_100 for tensor memory; the other targets take mostly the same paths through haul. HAUL_TEST_DEVICES=cpu runs them all.
+# One model for each vendor, and sm_100 for tensor memory; the other targets take mostly the same paths through haul.
+# HAUL_TEST_DEVICES=cpu runs them all.
 export HAUL_TEST_DEVICES=${HAUL_TEST_DEVICES:-cpu:sm_90,cpu:gfx942}
 
 need_rocm_headers
