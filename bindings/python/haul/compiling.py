@@ -27,7 +27,7 @@ from haul._native import (
 )
 from haul.dtypes import DType
 from haul.errors import Error
-from haul.programs import Kernel, Program
+from haul.programs import Kernel, Program, parse  # noqa: F401 (stored pickles name this module for `parse`)
 from haul.targets import Engine, engines_in
 
 Path: TypeAlias = str | os.PathLike[str]

@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import io
 import pickle
 
 import numpy as np
@@ -31,6 +32,16 @@ def test_a_copy_outlives_its_original(copier, tmp_path):
     gc.collect()
     assert device.info == haul.Device("cpu:gfx942").info and doubles(device.load(program))
     assert doubles(device.load(kernel, options)) and options.cache.count("disk_hits") == 1 and (tmp_path / "mine").exists()
+
+
+def test_pickles_that_were_stored_earlier_open(cpu):
+    class Earlier(pickle.Unpickler):
+        def find_class(self, module, name):
+            return super().find_class("haul.compiling" if module.startswith("haul") else module, name)
+
+    kernel = haul.build(scale)
+    for thing in (kernel, kernel.compile(cpu.info.target)):
+        assert doubles(cpu.load(Earlier(io.BytesIO(pickle.dumps(thing))).load()))
 
 
 @pytest.mark.parametrize("copier", COPIERS)
