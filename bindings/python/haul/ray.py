@@ -10,6 +10,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from types import TracebackType
 from typing import Any
 
 from haul import tuning
@@ -153,10 +154,12 @@ class _Carrier:
         raise TimeoutError(f"the cluster finished no compile in {self._wait_s:g} s")
 
 
-def _callback(send: Callable[[bytes], bytes]) -> Pointer:
+def _callback(send: Callable[[bytes], bytes], postpone: Callable[[BaseException], None]) -> Pointer:
+    """Some requests go from the thread that Ctrl-C interrupts. A failure would cost the station, so such a one is sent again."""
     kept: list[Pointer] = []
 
-    def carry(_context: Pointer, request: Pointer, size: int, out_reply: Pointer, out_size: Pointer) -> int:
+    def carry(*arguments: Pointer) -> int:
+        _context, request, size, out_reply, out_size = arguments
         try:
             status, reply = lib.HAUL_OK, send(bytes(ffi.buffer(request, size)))
         except Exception as error:
@@ -165,7 +168,14 @@ def _callback(send: Callable[[bytes], bytes]) -> Pointer:
         out_reply[0], out_size[0] = kept[0], len(reply)
         return int(status)
 
-    return ffi.callback("haul_tune_send", carry, lib.HAUL_ERROR_INTERNAL)
+    def carry_again(_kind: object, error: BaseException, traceback: TracebackType) -> int:
+        """The exception may have come before the first line of `carry`. A second one gives the station up."""
+        postpone(error)
+        with contextlib.suppress(BaseException):
+            return carry(*traceback.tb_frame.f_locals["arguments"])
+        return int(lib.HAUL_ERROR_NO_DEVICE)
+
+    return ffi.callback("haul_tune_send", carry, lib.HAUL_ERROR_INTERNAL, carry_again)
 
 
 @untraced
@@ -222,7 +232,7 @@ class Tuner(tuning.Tuner):
             self._add_remote(f"compiler {number}", None, carrier.compile)
 
     def _add_remote(self, name: str, card: str | None, send: Callable[[bytes], bytes]) -> None:
-        self._callbacks.append(_callback(send))
+        self._callbacks.append(_callback(send, self._postpone))
         lib.haul_tuner_add_remote(self._handle, encode(name), NULL if card is None else encode(card), self._callbacks[-1], NULL)
 
     def _keep(self, kept: list[Any]) -> None:

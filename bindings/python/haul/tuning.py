@@ -176,6 +176,10 @@ class Tuner(Unique):
             raise ArgumentError("this tuner has been closed")
         return self._pointer
 
+    def _postpone(self, error: BaseException) -> None:
+        if self._raised is None:
+            self._raised = error
+
     def _hook(self, kind: str, function: Callable[..., object], on_error: int) -> None:
         """An exception cannot pass through C, so it waits in `_raised` while `on_error` ends the call and settles nothing.
 
@@ -184,8 +188,7 @@ class Tuner(Unique):
         """
 
         def keep(_kind: object, error: BaseException, _traceback: object) -> None:
-            if self._raised is None:
-                self._raised = error
+            self._postpone(error)
             self._where_raised |= kind == "constraint"
 
         callback = ffi.callback(f"haul_tune_{kind}", lambda _context, *rest: function(*rest), on_error, keep)

@@ -2,7 +2,9 @@
 
 import dataclasses
 import os
+import signal
 import sys
+import threading
 from pathlib import Path
 from unittest import mock
 
@@ -92,6 +94,28 @@ def test_compiles_stay_here_while_the_clusters_cpus_are_taken(cluster):
             assert tuner.run().settings["threads"] == 320
         assert tuner.stations[1].loss == "TimeoutError: the cluster finished no compile in 0.2 s"
     ray.util.remove_placement_group(group)
+
+
+@pytest.mark.parametrize("errand", ["run", "compile"])
+def test_ctrl_c_during_a_request_stops_the_search_and_loses_no_station(cluster, errand):
+    space, usual, calls = {"threads": [64, 128, 320], "registers": [48], "floats": [1]}, getattr(haul.ray._Carrier, errand), []
+
+    def interrupted(*arguments):
+        calls.append(threading.current_thread())
+        if len(calls) == 2:
+            signal.raise_signal(signal.SIGINT)
+        return usual(*arguments)
+
+    with (
+        mock.patch.object(haul.ray._Carrier, errand, interrupted),
+        haul.ray.Tuner(knobs, space, PROBLEM, target="sm_80", gpus=1, threads=1, records=False) as tuner,
+    ):
+        with pytest.raises(KeyboardInterrupt):
+            tuner.run()
+        assert calls[1] is threading.main_thread() and len(tuner.trials) < 3
+        assert tuner.run().settings["threads"] == 320
+        assert [trial.outcome for trial in tuner.trials] == ["timed"] * 3
+        assert [station.loss for station in tuner.stations] == ["", ""]
 
 
 @pytest.mark.parametrize("wrong", [{"isolate": False}, {"all_gpus": True}, {"gpus": -1}, {"device": haul.Device("cpu")}])
