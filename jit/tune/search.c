@@ -75,7 +75,8 @@ static haul_status believe(haul_trial *trial, double ms, const char *rejection, 
     if (!rejection && (!isfinite(ms) || ms < 0))
         return hl_fail(out_diag, HAUL_ERROR_ARGUMENT,
                        "haul_tuner_tell: the time must be finite, and 0 or more; to reject a trial, give a reason");
-    if (!hl_is_pending(trial) && !hl_has_passed(trial->info.outcome)) return HAUL_OK;
+    haul_outcome outcome = trial->info.outcome;
+    if (!hl_is_pending(trial) && !hl_has_passed(outcome) && outcome != HAUL_OUTCOME_DROPPED) return HAUL_OK;
     trial->info.is_recalled = trial->is_scaled = false;
     trial->runner = NULL;
     trial->verdict.ms = rejection ? 0 : ms;

@@ -50,6 +50,17 @@ START_TEST(a_candidate_that_is_asked_for_is_timed) {
 }
 END_TEST
 
+START_TEST(a_dropped_candidate_can_be_told_its_time) {
+    haul_tuner *tuner = searched(0);
+    haul_trial *trial = NULL;
+    ASSERT_OK(haul_tuner_propose(tuner, (int64_t[]){320, 24}, &trial, &diag));
+    ASSERT_OK(haul_tuner_tell(tuner, trial, 0.25, NULL, &diag));
+    ck_assert_str_eq(best_of(tuner)->label, "threads=320 registers=24");
+    ck_assert(best_of(tuner)->ms == 0.25 && !best_of(tuner)->is_validated);
+    haul_tuner_destroy(tuner);
+}
+END_TEST
+
 /* The second round has a pass from the record, which spilled too. */
 START_TEST(if_all_spill_all_are_timed) {
     for (int count = 1; count <= 3; count += 2) {
@@ -107,6 +118,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, what_spills_or_has_no_room_is_not_run, 0, 2);
     tcase_add_test(tests, a_drop_is_recalled_unless_all_are_to_be_timed);
     tcase_add_test(tests, a_candidate_that_is_asked_for_is_timed);
+    tcase_add_test(tests, a_dropped_candidate_can_be_told_its_time);
     tcase_add_test(tests, if_all_spill_all_are_timed);
     tcase_add_test(tests, a_local_array_is_no_spill);
     tcase_add_test(tests, tiles_that_must_spill_are_dropped_without_a_driver);
