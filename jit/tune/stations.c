@@ -102,6 +102,7 @@ static haul_diag *run_order(hl_stations *stations, hl_station *runner, hl_order 
         *out_verdict = (hl_verdict){0};
     }
     runner->info.runs += !failure && out_verdict->outcome != HAUL_OUTCOME_DROPPED;
+    runner->has_passed_any |= hl_has_passed(out_verdict->outcome);
     if (hl_has_passed(out_verdict->outcome)) stations->longest_pass_ms = fmax(stations->longest_pass_ms, runner->worker.last_ms);
     return failure;
 }
@@ -121,6 +122,40 @@ static haul_status await_gauge(hl_stations *stations, hl_station *runner, haul_d
     while (runner->is_busy && !runner->is_gauged) pthread_cond_wait(&stations->has_changed, &stations->lock);
     if (runner->is_gauged || !borrow(stations, &stations->runners, runner)) return HAUL_OK;
     return hand_back_runner(stations, runner, gauge(stations, runner), out_diag);
+}
+
+/* Hands the borrowed runner back. The turn stays empty if it fails. */
+static haul_status give_turn(hl_stations *stations, hl_station *runner, hl_order order, hl_turn *out_turn, haul_diag **out_diag) {
+    haul_diag *failure = gauge(stations, runner);
+    double scale = scale_of(stations, runner);
+    order.timing.best_ms = scale > 0 ? stations->best_ms / scale : 0;
+    if (!failure) failure = run_order(stations, runner, order, &out_turn->verdict);
+    if (!failure) out_turn->runner = runner;
+    return hand_back_runner(stations, runner, failure, out_diag);
+}
+
+/* A runner whose driver is too old refuses at once, and so would take most of the candidates. So the others try what one has
+ * refused, up to one that is known to work. If any accepts it, that is its turn, and the first is lost. */
+static void appeal(hl_stations *stations, hl_order order, hl_turn *turn) {
+    hl_station_list *runners = &stations->runners;
+    for (hl_station *other = runners->items; other < runners->items + runners->count; other++) {
+        if (other == turn->runner || !borrow(stations, runners, other)) continue;
+        hl_turn second = {0};
+        (void)give_turn(stations, other, order, &second, NULL);
+        if (hl_has_passed(second.verdict.outcome) || second.verdict.outcome == HAUL_OUTCOME_DROPPED) {
+            if (borrow(stations, runners, turn->runner)) {
+                haul_diag *loss = NULL;
+                (void)hl_fail(&loss, HAUL_ERROR_DRIVER, "it refuses a candidate that %s accepts: %s", other->info.name,
+                              turn->verdict.reason.data ? turn->verdict.reason.data : "");
+                (void)hand_back_runner(stations, turn->runner, loss, NULL);
+            }
+            hl_text_release(&turn->verdict.reason);
+            *turn = second;
+            return;
+        }
+        hl_text_release(&second.verdict.reason);
+        if (second.runner && other->has_passed_any) return;
+    }
 }
 
 /* What the tuner calls */
@@ -156,14 +191,9 @@ haul_status hl_stations_try(hl_stations *stations, const haul_program *program, 
     pthread_mutex_lock(&stations->lock);
     while (status == HAUL_OK && !out_turn->runner) {
         hl_station *runner = borrow(stations, &stations->runners, at_home ? first_left(&stations->runners, false) : NULL);
-        if (!runner) continue;
-        haul_diag *failure = gauge(stations, runner);
-        double scale = scale_of(stations, runner);
-        order.timing.best_ms = scale > 0 ? stations->best_ms / scale : 0;
-        if (!failure) failure = run_order(stations, runner, order, &out_turn->verdict);
-        if (!failure) out_turn->runner = runner;
-        status = hand_back_runner(stations, runner, failure, out_diag);
+        if (runner) status = give_turn(stations, runner, order, out_turn, out_diag);
     }
+    if (out_turn->verdict.outcome == HAUL_OUTCOME_UNFIT) appeal(stations, order, out_turn);
     pthread_mutex_unlock(&stations->lock);
     return status;
 }

@@ -17,7 +17,7 @@ typedef struct hl_station {
     hl_link link;                  /* with no callback for a device of this host */
     hl_worker worker;
     haul_diag *loss;
-    bool is_busy, is_gauged;
+    bool is_busy, is_gauged, has_passed_any;
     double yardstick_ms; /* 0 if it has not timed that */
 } hl_station;
 

@@ -97,6 +97,33 @@ START_TEST(a_card_of_another_model_is_left_alone) {
 }
 END_TEST
 
+START_TEST(a_card_that_refuses_what_another_runs_is_left_out) {
+    setenv("FAKE_OLD_CARD", _i ? "1" : "0", 1);
+    haul_tuner *tuner =
+        run(knobs_tuner("cuda", (haul_tune_options){.flags = HAUL_TUNE_ALL_GPUS}, VALUES(64, 128, 256, 320), VALUES(48, 40)));
+    for (uint32_t rank = 0; rank < 8; rank++) ck_assert_uint_eq(info_at(tuner, rank)->outcome, HAUL_OUTCOME_TIMED);
+    ck_assert_str_eq(best_of(tuner)->label, "threads=320 registers=48");
+    /* On a busy host the first card may keep up alone. */
+    const haul_station_info *old = haul_tuner_station(tuner, _i);
+    if (!_i || old->runs) {
+        ASSERT_CONTAINS(old->loss, _i ? "a candidate that cuda:0 accepts" : "a candidate that cuda:1 accepts");
+        ASSERT_CONTAINS(old->loss, "needs a newer driver");
+    }
+    ck_assert_str_eq(haul_tuner_station(tuner, !_i)->loss, "");
+    end(tuner);
+}
+END_TEST
+
+START_TEST(what_every_card_refuses_is_unfit) {
+    setenv("FAKE_OLD_CARD", "0", 1);
+    haul_tuner *tuner = knobs_tuner("cpu:sm_90", (haul_tune_options){0}, VALUES(64, 128), VALUES(48));
+    for (int i = 0; i < 2; i++) add_node(tuner, "cuda:0", "card 0", 0);
+    ASSERT_FAILS(haul_tuner_run(tuner, &diag), HAUL_ERROR_DOES_NOT_FIT, "needs a newer driver");
+    for (uint32_t i = 0; i < 2; i++) ck_assert_str_eq(haul_tuner_station(tuner, i)->loss, "");
+    end(tuner);
+}
+END_TEST
+
 START_TEST(the_command_uses_every_card_unless_it_is_given_one) {
 #define TUNE "haul tune knobs.haul --shape y=1 -D threads=64,128,192,256,320,384 --no-record "
     ASSERT_CONTAINS(shell(0, TUNE).out, "of the runs, and its times were scaled by 0.500.");
@@ -260,6 +287,8 @@ void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, use_timing_fake, NULL);
     tcase_add_test(tests, the_cards_share_the_trials_and_their_times_compare);
     tcase_add_test(tests, a_card_of_another_model_is_left_alone);
+    tcase_add_loop_test(tests, a_card_that_refuses_what_another_runs_is_left_out, 0, 2);
+    tcase_add_test(tests, what_every_card_refuses_is_unfit);
     tcase_add_test(tests, the_command_uses_every_card_unless_it_is_given_one);
     tcase_add_test(tests, the_finalists_are_timed_on_one_card);
     tcase_add_loop_test(tests, remotes_that_fail_change_no_trial, 0, 2);

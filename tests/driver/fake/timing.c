@@ -3,7 +3,8 @@
  *
  *   FAKE_GENERATION   the cards' chip, as in sm_N
  *   FAKE_TWO_MODELS   gives the cards different names
- *   FAKE_BROKEN_CARD  this card takes no upload */
+ *   FAKE_BROKEN_CARD  this card takes no upload
+ *   FAKE_OLD_CARD     this card's driver is too old for any kernel */
 #include "timing.h"
 
 #include "functions.h"
@@ -60,6 +61,7 @@ static int directive(const char *name) {
 }
 
 unsigned cuFuncGetAttribute(int *out_value, unsigned attribute, hl_gpu_function function) {
+    if (card() == setting("FAKE_OLD_CARD", -1)) return HL_CUDA_UNSUPPORTED_PTX_VERSION;
     threads = directive(".reqntid");
     registers = directive(".maxnreg");
     *out_value = attribute == HL_GPU_FUNCTION_LOCAL_BYTES ? fake_local_bytes(registers) : registers;
