@@ -20,7 +20,11 @@ import haul
 os.environ |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
 
 import ray
+from ray._private.node import Node
 from ray.cluster_utils import Cluster
+
+# isort: split
+import psutil  # Ray brings it
 
 NODE = {"num_cpus": 1, "object_store_memory": 80 << 20, "node_ip_address": "127.0.0.1"}
 SYSTEM = {"enable_metrics_collection": False, "enable_worker_prestart": False, "prestart_worker_first_driver": False}
@@ -46,6 +50,15 @@ def local_cluster(**head: object) -> Iterator[Any]:
         finally:
             ray.shutdown()
             cluster.shutdown()
+
+
+def kill_node(cluster: Cluster, node: Node) -> None:
+    """As a power cut would. Ray itself kills only the node's raylet, and the workers go on answering for a while."""
+    workers = psutil.Process(node.all_processes["raylet"][0].process.pid).children(recursive=True)
+    cluster.remove_node(node, allow_graceful=False)
+    for worker in workers:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            worker.kill()
 
 
 def scale(b: haul.Builder, threads: int, stages: int, each: int) -> None:
@@ -78,7 +91,7 @@ def main() -> None:
 
         def kill_on_the_way(_trial: haul.Trial) -> None:
             if len(tuner.trials) == 10:
-                cluster.remove_node(doomed, allow_graceful=False)
+                kill_node(cluster, doomed)
 
         with haul.ray.Tuner(scale, space, problem, device="cpu:sm_80", progress=kill_on_the_way, **manner) as tuner:
             tuner.run()

@@ -27,6 +27,7 @@ struct destroy {
     void operator()(haul_kernel *handle) const noexcept { haul_kernel_destroy(handle); }
     void operator()(haul_launch *handle) const noexcept { haul_launch_destroy(handle); }
     void operator()(haul_program *handle) const noexcept { haul_program_destroy(handle); }
+    void operator()(haul_remote *handle) const noexcept { haul_remote_destroy(handle); }
     void operator()(haul_stream *handle) const noexcept { haul_stream_destroy(handle); }
     void operator()(haul_tuner *handle) const noexcept { haul_tuner_destroy(handle); }
     void operator()(char *handle) const noexcept { haul_text_destroy(handle); }
@@ -58,6 +59,7 @@ using kernel = owner<haul_kernel>;
 using launch = owner<haul_launch>;
 using memory = owner<void, detail::free_memory>;
 using program = owner<haul_program>;
+using remote = owner<haul_remote>;
 using stream = owner<haul_stream>;
 using text = owner<char>;
 using tuner = owner<haul_tuner>;

@@ -14,7 +14,7 @@ import pytest
 import haul
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[4] / "bench/peers"))
-from ray_peer import NODE, local_cluster, ray
+from ray_peer import NODE, kill_node, local_cluster, ray
 
 SPACE = {"threads": [*range(32, 513, 32), 1024], "registers": [40, 48, 56, 64, 24], "floats": [1, 1 << 16]}
 # Large enough to go through the object store.
@@ -55,7 +55,7 @@ def test_two_nodes_give_the_trials_of_one_process_though_one_is_killed(cluster):
         first, second = tuner.stations[:2]
         if not killed and min(first.runs, second.runs) >= 3:
             killed.append(len(tuner.trials))
-            cluster.remove_node(next(nodes[name] for name in nodes if name in first.name), allow_graceful=False)
+            kill_node(cluster, next(nodes[name] for name in nodes if name in first.name))
 
     with haul.ray.Tuner(knobs, SPACE, PROBLEM, target="H100", progress=kill_the_first, **manner) as tuner:
         tuner.run()
