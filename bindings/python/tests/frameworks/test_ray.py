@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from pathlib import Path
 from unittest import mock
 
@@ -70,6 +71,9 @@ def test_two_nodes_give_the_trials_of_one_process_though_one_is_killed(cluster):
         later.run()
         assert len(later.trials) == 40 and all(trial.is_recalled for trial in later.trials)
     assert len(list(Path(os.environ["HAUL_TUNE_DIR"]).iterdir())) == 1
+    # Until Ray has noticed the death, the next tuner would wait for the dead node's GPU.
+    while ray.cluster_resources()["GPU"] > 2:
+        time.sleep(0.1)
 
 
 def results(trials):
