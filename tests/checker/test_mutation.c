@@ -432,7 +432,9 @@ static const sample in_cells[] = {
      "m=128 splits=2 n=16 k=64 tile_m=64 tile_n=16 tile_k=16 threads=128 stages=2 specialize=0 blocks=1",
      {"stays in flight"}},
     {"attention", "heads=1 kv_heads=1 rows=256 keys=60 d=16 m=256 n=16 stages=2 threads=256 slack=0", {"at a time in turn"}},
-    {"mx_gemm", "m=128 splits=2 n=32 k=160 tile_m=128 tile_n=32 tile_k=32 threads=128 stages=2", {"threads make have two slots"}}};
+    {"mx_gemm",
+     "m=128 splits=2 n=32 k=160 tile_m=128 tile_n=32 tile_k=32 threads=128 stages=2",
+     {"threads make have two slots"}}};
 
 START_TEST(reports_every_harmful_mutant_in_tensor_memory) {
     ref_problem problem = problem_of(&in_cells[_i]);

@@ -494,8 +494,11 @@ static void remember(const synchronizer *s, hl_op *op) {
 void hl_synchronize(hl_unit *unit) {
     haul_kernel *k = unit->k;
     hl_facts facts = hl_unit_facts(unit);
-    synchronizer s = {
-        .unit = unit, .facts = &facts, .accesses = hl_find_accesses(&facts), .places = true, .states = HL_NEW(&unit->scratch, state_stack, 1)};
+    synchronizer s = {.unit = unit,
+                      .facts = &facts,
+                      .accesses = hl_find_accesses(&facts),
+                      .places = true,
+                      .states = HL_NEW(&unit->scratch, state_stack, 1)};
     s.buffers = s.accesses.buffers.list.items;
     s.count = s.accesses.buffers.list.count;
     s.flights = HL_NEW(&unit->scratch, in_flight, s.count);
