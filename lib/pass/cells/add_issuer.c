@@ -127,7 +127,7 @@ static bool intercept(hl_cloner *c, hl_emitter *e, const hl_op *op) {
         e->loc = op->loc;
         HL_EMIT(e, HL_TURN_RING, HAUL_VOID, hl_array_loaded_by(op))->attr[0] = b->relays;
     }
-    for (uint32_t part = 0; op->code == HL_MMA && !b->relays && part < op->args[0]->home->parts; part++)
+    for (uint32_t part = 0; op->code == HL_MMA && b->run && part < op->args[0]->home->parts; part++)
         if (b->run->parts == 1 || part == b->part) hl_issue_part(b->unit, e, op, c, part);
     return hl_is_tile_load(op) || op->code == HL_MMA || op->code == HL_LEND;
 }

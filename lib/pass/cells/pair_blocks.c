@@ -30,7 +30,7 @@ static const char *against_operand(const hl_op *product, const hl_op *load) {
 static hl_op half_of(hl_op *load, uint32_t dim) {
     const hl_array *whole = load->args[0]->array;
     int64_t shape[] = {whole->shape[0] >> (dim == 0), whole->shape[1] >> (dim == 1)};
-    hl_op *array = hl_add_array(load->kernel, whole->name, whole->loc, whole->element, 2, shape), *indices[HAUL_MAX_RANK];
+    hl_op *array = hl_add_array(load->kernel, whole->name, whole->loc, whole->element, 2, shape), *indices[HAUL_MAX_RANK] = {0};
     *array->array = *whole;
     array->array->shape[dim] = shape[dim];
     hl_emitter e = hl_before(load);

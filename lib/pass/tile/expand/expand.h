@@ -75,8 +75,8 @@ void hl_expand_write(hl_expander *x, hl_emitter *outer, const hl_op *op);
 
 /* cells.c: the ops on an accumulator in tensor memory. The last returns the product's token. */
 hl_op **hl_take_cells(const hl_expander *x, hl_emitter *e, const hl_op *accumulator);
-void hl_put_cells(const hl_expander *x, hl_emitter *e, const hl_op *op);
-void hl_rescale_cells(const hl_expander *x, hl_emitter *e, const hl_op *op);
+void hl_put_cells(const hl_expander *x, hl_emitter *outer, const hl_op *op);
+void hl_rescale_cells(const hl_expander *x, hl_emitter *outer, const hl_op *op);
 hl_op *hl_multiply_in_cells(const hl_expander *x, hl_emitter *e, const hl_op *op);
 
 /* Each of these returns the op's registers. */
