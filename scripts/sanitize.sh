@@ -15,7 +15,7 @@ build build/asan all
 sweeps='ptxas|^emitted_|^targets_|^conformance_compile|^checker_mutation|^kernels_(results|gemms|attention|sass)|^bench_formats'
 sweeps+='|^conformance_run|^checker_(clean|waiting)'
 sweeps+='|^tiles_(formats|barriers|exact|reuse|roles)|^formats_(code|conversions)|^layout_matrices|^math_accuracy|^robust_limits'
-in_tensor_memory='^(tiles_cells|targets_tensor_memory)'
+in_tensor_memory='^(tiles_cells|targets_tensor_memory|kernels_blackwell)'
 if (($#)); then
   run_tests build/asan "$@"
   exit
