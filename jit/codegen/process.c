@@ -7,6 +7,7 @@
 #include <limits.h>
 #include <link.h>
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -40,10 +41,14 @@ static void take_library(void *library, char *out_path) {
     if (!realpath(path, out_path)) *out_path = 0;
 }
 
+/* A tuner's threads start workers at once. The loader's own lock would order them, but ThreadSanitizer cannot see that one. */
 static void try_library(const char *name, int mode, char *out_path) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
     void *library = dlopen(name, RTLD_LAZY | mode);
     take_library(library, out_path);
     if (library) dlclose(library);
+    pthread_mutex_unlock(&lock);
 }
 
 /* An application that links libhaul.a has no library to lend, so it takes the one that the loader would have given it. If no
