@@ -5,12 +5,11 @@ import inspect
 import re
 import sys
 from collections.abc import Iterator
-from pathlib import Path
-from types import SimpleNamespace
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, get_args, get_origin
 
 import haul
 from haul import compiling
+from haul._typing import Literal
 
 # Each part lists the modules that define its names.
 PARTS = {
@@ -27,6 +26,7 @@ PARTS = {
 }
 # Users get these from other calls, so their constructors are not shown.
 MADE_BY_HAUL = {
+    "DType",
     "Event",
     "Function",
     "Jit",
@@ -121,15 +121,10 @@ class Reference:
 
 
 def public_names() -> Iterator[tuple[str, object]]:
-    """An alias of a type cannot hold a docstring, so it has the string that follows it in the source."""
     for name in haul.__all__:
         yield name, getattr(haul, name)
     for module in (haul.torch, haul.jax, haul.ray):
         yield from ((f"{module.__name__.removeprefix('haul.')}.{name}", getattr(module, name)) for name in module.__all__)
-    for path in sorted(Path(haul.__file__).parent.glob("*.py")):
-        for name, doc in re.findall(r'^(\w+): TypeAlias = .*\n"""(.*?)"""', path.read_text(), re.MULTILINE):
-            if name in haul.__all__:
-                yield name, SimpleNamespace(__doc__=doc, __module__=f"haul.{path.stem}")
 
 
 def main() -> None:

@@ -36,9 +36,9 @@ _NAMES = {
     "pictures": "Picture draw_layout draw_timeline",
     "programs": "Kernel Program parse",
     "targets": "Target find_target list_targets",
-    "tuning": "Problem Station Trial Tuner",
+    "tuning": "Problem Station Trial Tuner Winner",
     "values": "Value Var",
-    "variants": "SlowPathWarning Variant Winner",
+    "variants": "SlowPathWarning Variant",
     "views": "Accumulator Place View",
     "windows": "Window",
 }

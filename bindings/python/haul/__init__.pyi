@@ -125,9 +125,9 @@ from haul.parameters import Const, In, InOut, Out
 from haul.pictures import Picture, draw_layout, draw_timeline
 from haul.programs import Kernel, Program, parse
 from haul.targets import Target, find_target, list_targets
-from haul.tuning import Problem, Station, Trial, Tuner
+from haul.tuning import Problem, Station, Trial, Tuner, Winner
 from haul.values import Value, Var
-from haul.variants import SlowPathWarning, Variant, Winner
+from haul.variants import SlowPathWarning, Variant
 from haul.views import Accumulator, Place, View
 from haul.windows import Window
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 import zlib
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import asdict, dataclass
 
 from haul._constants import Constant, normal
 from haul._contents import OpaqueError, digest_of
 from haul._environment import Environment
 from haul._native import lib
+from haul._typing import Any
 from haul.arrays import plain
 from haul.dtypes import DType
 from haul.errors import ArgumentError, UnsupportedError
@@ -57,7 +57,7 @@ def _write_parameter(parameter: Parameter) -> dict[str, object]:
 def _read_parameter(fields: dict[str, Any]) -> Parameter:
     has_default, kind = fields.pop("has_default", False), fields["kind"]
     default = _decoded(fields["default"]) if "default" in fields else UNSTORED if has_default else REQUIRED
-    return replace(Parameter(**fields), kind=_decoded(kind) if isinstance(kind, dict) else _KINDS.get(kind), default=default)
+    return Parameter(**fields | {"kind": _decoded(kind) if isinstance(kind, dict) else _KINDS.get(kind), "default": default})
 
 
 @dataclass(frozen=True)

@@ -6,31 +6,33 @@ import functools
 import operator
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
 
 from haul._frameworks import is_a, is_torch
 from haul._native import Pointer, ffi, lib
+from haul._typing import TYPE_CHECKING, Any
 from haul.arrays import Array, as_array, dtype_of_scalar, from_torch, plain, stream_of
-from haul.devices import Device
 from haul.dtypes import DType, bool_, f64, i64, u64
 from haul.errors import ArgumentError
 from haul.parameters import Parameter, Signature
+
+if TYPE_CHECKING:
+    from haul.devices import Device
 
 
 @functools.cache
 def shared_device(name: str | None) -> Device:
     """It lasts as long as the process, and so outlives every jit that has run on it."""
+    from haul.devices import Device
+
     device = Device(name)
     return device if name == device.info.id else shared_device(device.info.id)
 
 
-@dataclass(frozen=True)
 class Shaped:
     """Stands for an array that does not exist yet, and will be dense, aligned and apart from the others."""
 
-    shape: tuple[int, ...]
-    dtype: DType
+    def __init__(self, shape: tuple[int, ...], dtype: DType) -> None:
+        self.shape, self.dtype = shape, dtype
 
 
 def _is_array(value: object) -> bool:

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Iterator
 from types import FrameType
-from typing import NoReturn, TypeVar
 
-from haul._assignments import Watch
-from haul._bytecode import flow_of
 from haul._emitter import Emitter, caller, refusal_at, user_frames
+from haul._typing import TYPE_CHECKING, NoReturn, TypeVar
 from haul.errors import ArgumentError, KernelError
+
+if TYPE_CHECKING:
+    from haul._assignments import Watch
 
 Result = TypeVar("Result")
 
+_IS_GENERATOR = 0x20  # inspect.CO_GENERATOR
 _JUMPS = (
     "Python's return, continue and break act while the kernel is built; for the kernel to jump, call b.return_(), b.continue_() "
     "or b.break_()"
@@ -24,12 +25,14 @@ def _enclosing_frames() -> Iterator[FrameType]:
     """The caller's, and for a generator or context manager of the user's own, the frame whose statement drives that."""
     for frame in user_frames():
         yield frame
-        if not frame.f_code.co_flags & inspect.CO_GENERATOR and frame.f_code.co_name not in ("__enter__", "__next__"):
+        if not frame.f_code.co_flags & _IS_GENERATOR and frame.f_code.co_name not in ("__enter__", "__next__"):
             return
 
 
 def _is_calling() -> bool:
     """Whether the user's code came here through a call, and not from a `for`."""
+    from haul._bytecode import flow_of
+
     frame = next(user_frames())
     flow = flow_of(frame.f_code)
     return flow.is_call(flow.place_of(frame))
@@ -54,6 +57,8 @@ class Block:
         return refusal_at(file, line, f"every thread would take this jump out of `{self._spelling}`. {_JUMPS}")
 
     def _begin(self, open_in_c: Callable[[], Result]) -> Result:
+        from haul._assignments import Watch
+
         self._emit.open_blocks.append(self._unfinished)
         try:
             result = open_in_c()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 from haul._arguments import Arguments, shared_device
@@ -42,7 +41,8 @@ class _Mirror:
             self._move(lib.haul_memory_download, self.of(array), array)
 
     def of(self, array: Array) -> Array:
-        return replace(array, address=self._copy.address_of(array), backend="cpu")
+        address = self._copy.address_of(array)
+        return Array(address, array.dtype, array.shape, array.strides, "cpu", array.ordinal, array.is_read_only, array.owner)
 
     def _move(self, function: Pointer, to: Array, source: Array) -> None:
         (begin, end), start = to.span, source.span[0]

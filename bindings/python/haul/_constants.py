@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import enum
 import itertools
-import threading
+from _thread import allocate_lock
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from urllib.parse import quote
+from functools import cached_property
 
-from haul._contents import OpaqueError, digest_of
 from haul._environment import Environment
 from haul._frameworks import is_a
 from haul._reach import is_plain
 from haul.arrays import plain
 from haul.dtypes import find_dtype
+
+
+def _quoted(text: str, safe: str) -> str:
+    if text.isascii() and text.isalnum():
+        return text
+    from urllib.parse import quote
+
+    return quote(text, safe)
 
 
 def usual_spelling(value: object) -> str:
@@ -24,8 +30,8 @@ def usual_spelling(value: object) -> str:
     if isinstance(value, tuple | list):
         return f"({','.join(map(usual_spelling, value))})"
     if isinstance(value, enum.Enum):
-        return quote(value.name)
-    return quote(str(value) if is_plain(value) else getattr(value, "__name__", type(value).__name__), safe="+") or "''"
+        return _quoted(value.name, "/")
+    return _quoted(str(value) if is_plain(value) else getattr(value, "__name__", type(value).__name__), "+") or "''"
 
 
 def normal(value: object) -> object:
@@ -40,22 +46,22 @@ def is_literal(value: object) -> bool:
     return is_plain(value) or (type(value) is tuple and all(map(is_literal, value)))
 
 
-@dataclass(frozen=True)
 class Constant:
-    """`context` is what the code of its call's constants reads of the kernel's globals, beyond what the kernel's own does.
+    """`context` is what the code of its call's constants reads of the kernel's globals, beyond what the kernel's own does."""
 
-    `digest` is for a pack, and is None if the value has none.
-    """
+    def __init__(self, environment: Environment, context: Environment | None) -> None:
+        self.environment, self.context = environment, context
+        if not is_literal(environment.roots[0]):
+            _ = self.digest  # now, since the value may change
 
-    environment: Environment
-    context: Environment | None
-    digest: str | None
+    @cached_property
+    def digest(self) -> str | None:
+        """It is for a pack, and is None if the value has none."""
+        from haul._contents import OpaqueError, digest_of
 
-    @staticmethod
-    def of(value: object, environment: Environment, context: Environment | None) -> Constant:
         with suppress(OpaqueError, RecursionError):
-            return Constant(environment, context, digest_of(value, environment.snapshot))
-        return Constant(environment, context, None)
+            return digest_of(self.environment.roots[0], self.environment.snapshot)
+        return None
 
     def is_value(self, value: object) -> bool:
         return Environment([normal(value)], self.environment.snapshot.words).key == self.environment.key
@@ -71,7 +77,7 @@ class Constants:
     def __init__(self) -> None:
         self._spellings: dict[Hashable, str] = {}
         self._of_integers: dict[int, str] = {}
-        self._lock = threading.Lock()
+        self._lock = allocate_lock()
         self.values: dict[str, object] = {}
         self.known: dict[str, Constant] = {}
 
@@ -94,7 +100,7 @@ class Constants:
                 usual = usual_spelling(value)
                 numbered = itertools.chain([usual], (f"{usual}#{number}" for number in itertools.count(2)))
                 self._spellings[key] = next(each for each in numbered if each not in self.values)
-                self.known[self._spellings[key]] = Constant.of(value, environment, context)
+                self.known[self._spellings[key]] = Constant(environment, context)
             spelling = self._spellings[key]
             self.values[spelling] = value
         if type(value) is int:

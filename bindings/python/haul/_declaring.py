@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
-from typing import Any, Literal, TypeAlias
 
 from haul._blocks import Else, For, If, Loop, Role
 from haul._emitter import Emitter
 from haul._native import NULL, Pointer, Unique, choice, encode, flags, lib, options
+from haul._typing import TYPE_CHECKING, Any, Literal, TypeAlias
 from haul.arrays import dtype_of_scalar, plain
-from haul.convolving import Spatial, for_each_spatial
 from haul.dtypes import DType, DTypeLike, as_dtype
 from haul.errors import ArgumentError
 from haul.values import Operand, Value, Var
 from haul.views import Access, Index, View
+
+if TYPE_CHECKING:
+    from haul.convolving import Spatial
 
 Swizzle: TypeAlias = Literal[0, 32, 64, 128]
 
@@ -116,6 +118,8 @@ class Declaring(Unique):
 
         From each pixel to the next, a filter's base moves by `strides`, from `lower` to the view's last index plus `upper`.
         """
+        from haul.convolving import for_each_spatial
+
         more = options(
             "haul_im2col_options",
             swizzle=swizzle,

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Hashable, Iterable
 from types import CellType, FunctionType
-from typing import Any
 
 from haul._frameworks import is_a
-from haul._reach import CONTENTS, UNBOUND, Global, Held, Snapshot, has_attributes, identity, is_plain, is_record
+from haul._reach import CONTENTS, UNBOUND, Global, Held, Snapshot, has_attributes, identity, is_frozen, is_plain, is_record
+from haul._typing import Any
 
 
 def _is_all_in_its_parts(thing: object) -> bool:
@@ -22,7 +21,7 @@ def _may_change(held: Held) -> bool:
         return False
     if held.path[-1] == ".__dict__":
         return bool(held.parts.keys() - {"__wrapped__"})
-    if dataclasses.is_dataclass(thing) and not isinstance(thing, type) and thing.__dataclass_params__.frozen:  # type: ignore[attr-defined]
+    if is_frozen(thing) and not isinstance(thing, type):
         return False
     may_grow = isinstance(thing, list | dict) or (has_attributes(thing) and not isinstance(thing, type))
     return held.state is not None or may_grow or any(key[:2] != "__" for key in map(str, held.parts))

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import functools
 import sys
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from types import FunctionType
 
+from haul._typing import Any, TypeVar
 from haul.errors import ArgumentError
 
-TYPE_CHECKING = False  # see programs.py
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any, TypeVar
-
-    Entry = TypeVar("Entry", bound=Callable[..., Any])
+Entry = TypeVar("Entry", bound="Callable[..., Any]")
 
 # Their capsules do not say that they are read-only.
 _IMMUTABLE = (("jax", "Array"), ("tensorflow", "Tensor"))

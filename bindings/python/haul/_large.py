@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import array
-import mmap
 import operator
 import sys
-import zlib
 from collections import deque
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
-from typing import Any
 
 from haul._frameworks import is_a, is_torch
 from haul._tensors import is_readable, state_of_tensor
+from haul._typing import Any
 
 _MOST_ELEMENTS = 4096
 _PIECE = 1 << 16  # elements, which are copied together
@@ -29,7 +26,8 @@ def holds_objects(thing: Any) -> bool:  # noqa: ANN401
 
 def is_buffer(thing: object) -> bool:
     is_of_ctypes = any(is_a(thing, "ctypes", name) for name in ("Array", "Structure", "Union", "_SimpleCData"))
-    return is_of_ctypes or isinstance(thing, bytearray | array.array | memoryview | mmap.mmap)
+    is_mapped = is_a(thing, "mmap", "mmap")
+    return is_of_ctypes or is_mapped or is_a(thing, "array", "array") or isinstance(thing, bytearray | memoryview)
 
 
 def is_container(thing: object) -> bool:
@@ -67,7 +65,7 @@ def memory_of(thing: object) -> Hashable:
 
 def _is_immutable(thing: object) -> bool:
     owner = _owner_of(thing)
-    return isinstance(owner, bytes) or (isinstance(owner, mmap.mmap) and not owner.closed and memoryview(owner).readonly)
+    return isinstance(owner, bytes) or (is_a(owner, "mmap", "mmap") and not owner.closed and memoryview(owner).readonly)
 
 
 def _pieces_of_tensor(tensor: Any) -> Iterator[Any]:  # noqa: ANN401
@@ -107,6 +105,8 @@ class Outline:
         if is_torch(thing):
             self._marks += [state_of_tensor(thing), None if thing.is_inference() else thing._version]
         if in_full and not is_container(thing) and not _is_immutable(thing):
+            import zlib
+
             checksum = 0
             for piece in _pieces_of(thing):
                 checksum = zlib.crc32(piece, checksum)

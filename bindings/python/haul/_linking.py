@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any
 
 from haul._declaring import Declaring
 from haul._native import encode, ffi, lib
+from haul._typing import Any
 from haul.dtypes import DTypeLike, as_dtype
 from haul.errors import ArgumentError
 from haul.values import Operand, Value
@@ -33,7 +32,8 @@ class Linking(Declaring):
     def link(self, code: bytes | str | os.PathLike[str], name: str = "<code>") -> None:
         """Adds LLVM bitcode, LLVM's text or PTX, for `call_linked`. It takes the bytes themselves, or a file's path."""
         if not isinstance(code, bytes):
-            name, code = os.fspath(code), Path(code).read_bytes()
+            with open(name := os.fspath(code), "rb") as file:
+                code = file.read()
         self._emit("link", encode(name), code, len(code))
 
     def call_linked(self, function: str, result: DTypeLike | None, *arguments: Operand | Place) -> Value | None:

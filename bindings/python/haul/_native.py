@@ -4,26 +4,36 @@ from __future__ import annotations
 
 import os
 import weakref
+from collections.abc import Callable, Iterable, Iterator
 from itertools import count
-from types import SimpleNamespace
 
 from haul._declarations import ffi as ffi
+from haul._frameworks import untraced
+from haul._typing import Any, NoReturn, TypeAlias, TypeVar
 from haul.errors import ArgumentError, Error, error_class
 
-TYPE_CHECKING = False  # see programs.py
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Iterator
-    from typing import Any, NoReturn, TypeAlias, TypeVar
-
-    Pointer: TypeAlias = Any
-    Record = TypeVar("Record")
-    Same = TypeVar("Same", bound="Unique")
-else:
-    Pointer = object
+Pointer: TypeAlias = Any
+Record = TypeVar("Record")
+Same = TypeVar("Same", bound="Unique")
 
 _library = ffi.dlopen(os.path.join(os.path.dirname(__file__), "libhaul.so"))
-# cffi's own object passes for a module and is none, which crashes torch.compile.
-lib: Any = SimpleNamespace(**{name: getattr(_library, name) for name in dir(_library)})
+
+
+class _Library:
+    """Looks each name up on first use. cffi's own object passes for a module and is none, which crashes torch.compile."""
+
+    @untraced
+    def __getattr__(self, name: str) -> object:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        setattr(self, name, found := getattr(_library, name))
+        return found
+
+    def __dir__(self) -> list[str]:
+        return dir(_library)
+
+
+lib: Any = _Library()
 NULL: Pointer = ffi.NULL
 
 

@@ -6,15 +6,12 @@ follows names, closures, the globals that code mentions, containers and the user
 
 from __future__ import annotations
 
-import dataclasses
 import dis
 import enum
 import functools
 import gc
-import inspect
 import itertools
 import operator
-import random
 import sys
 import weakref
 from collections import Counter, UserDict, UserList, deque
@@ -31,11 +28,11 @@ from types import (
     ModuleType,
     SimpleNamespace,
 )
-from typing import Any, NamedTuple, TypeAlias
 
 from haul._frameworks import is_a
 from haul._large import Outline, elements_of, holds_objects, is_array, is_buffer, is_large
 from haul._tensors import state_of_tensor
+from haul._typing import Any, TypeAlias
 from haul.dtypes import DType
 
 Path: TypeAlias = tuple[str, ...]
@@ -66,7 +63,16 @@ def leading_on(elements: Collection[object]) -> list[object]:
 
 
 def is_random(thing: object) -> bool:
-    return isinstance(thing, random.Random) or any(is_a(thing, "numpy.random", name) for name in ("Generator", "RandomState"))
+    return is_a(thing, "random", "Random") or any(is_a(thing, "numpy.random", name) for name in ("Generator", "RandomState"))
+
+
+def is_dataclass(thing: object) -> bool:
+    """A program that has one has imported that module."""
+    return "dataclasses" in sys.modules and bool(sys.modules["dataclasses"].is_dataclass(thing))
+
+
+def is_frozen(thing: Any) -> bool:  # noqa: ANN401
+    return is_dataclass(thing) and bool(thing.__dataclass_params__.frozen)
 
 
 def is_same(old: object, new: object) -> bool:
@@ -86,12 +92,11 @@ def identity(thing: object) -> Hashable:
     return (id(thing.namespace), thing.name) if type(thing) is Global else id(thing)
 
 
-class Names(NamedTuple):
+class Names:
     """What some code and the functions inside it mention. `words` has all that may be an attribute's name."""
 
-    outer: tuple[str, ...]
-    words: frozenset[str]
-    imports: tuple[str, ...]
+    def __init__(self, outer: tuple[str, ...], words: frozenset[str], imports: tuple[str, ...]) -> None:
+        self.outer, self.words, self.imports = outer, words, imports
 
 
 _names: dict[int, Names] = {}
@@ -190,8 +195,9 @@ def _state_of(thing: Any) -> Hashable:  # noqa: ANN401
         with suppress(ValueError):  # it may have been closed
             return bytes(memoryview(thing))
         return ()
-    if isinstance(thing, random.Random):
-        return thing.getstate()
+    if is_a(thing, "random", "Random"):
+        state: Hashable = thing.getstate()
+        return state
     if isinstance(thing, GeneratorType):
         frame = thing.gi_frame
         return (frame.f_lasti, repr([each for each in frame.f_locals.values() if is_plain(each)])) if frame else ()
@@ -204,6 +210,15 @@ def _state_of(thing: Any) -> Hashable:  # noqa: ANN401
     if is_a(thing, "torch", "Tensor"):
         return state_of_tensor(thing)
     return None
+
+
+def _wrapped_by(thing: object) -> object:
+    """It runs none of the thing's own code."""
+    if isinstance(thing, FunctionType):
+        return vars(thing).get("__wrapped__")
+    import inspect
+
+    return inspect.getattr_static(thing, "__wrapped__", None)
 
 
 def links_of(thing: Any) -> Iterator[tuple[str, object]]:  # noqa: ANN401
@@ -231,7 +246,7 @@ def links_of(thing: Any) -> Iterator[tuple[str, object]]:  # noqa: ANN401
     elif isinstance(thing, Iterator) and _state_of(thing) is not None:
         inner = (each for each in gc.get_referents(thing) if isinstance(each, Iterator | tuple))
         yield from ((f"[{at}]", each) for at, each in enumerate(inner))
-    elif callable(thing) and (wrapped := inspect.getattr_static(thing, "__wrapped__", None)):
+    elif callable(thing) and (wrapped := _wrapped_by(thing)):
         yield ".__wrapped__", wrapped
 
 
@@ -247,13 +262,14 @@ def spell(path: Path) -> str:
     return "".join(path[max((at for at, step in enumerate(path) if step.isidentifier()), default=0) :])
 
 
-@dataclasses.dataclass(slots=True)
 class Held:
-    thing: Any
-    path: Path
-    parts: dict[Any, object]
-    state: Hashable
-    links: list[tuple[str, object]]
+    __slots__ = ("links", "parts", "path", "state", "thing")
+
+    def __init__(
+        self, thing: object, path: Path, parts: dict[Any, object], state: Hashable, links: list[tuple[str, object]]
+    ) -> None:
+        self.thing: Any = thing
+        self.path, self.parts, self.state, self.links = path, parts, state, links
 
 
 class Snapshot:
@@ -292,7 +308,7 @@ class Snapshot:
         if isinstance(thing, list | tuple | deque | dict | slice | CellType | Global | UserDict | UserList):
             return False
         is_listed = self._sieved is None or id(thing) in self._sieved
-        return is_listed and not dataclasses.is_dataclass(thing) and REFLECTION.isdisjoint(self.words)
+        return is_listed and not is_dataclass(thing) and REFLECTION.isdisjoint(self.words)
 
     def parts_of(self, thing: object) -> dict[Any, object] | None:
         parts = parts_of(thing)

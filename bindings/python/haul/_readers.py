@@ -16,13 +16,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 from types import CellType, FrameType, FunctionType, GeneratorType
-from typing import Literal
 
 from haul._body import Body
 from haul._bytecode import Flow, flow_of
 from haul._emitter import Emitter, Node, refusal_at, user_frames
 from haul._mentions import mentions_in, part_of
 from haul._reach import Global, Held, Snapshot, has_attributes, identity, is_random, is_same, names_in, spell, step_to
+from haul._typing import Literal
 from haul.arrays import plain
 from haul.errors import KernelError
 
@@ -133,11 +133,11 @@ class Numbers:
     def __init__(self, frame: FrameType, names: dict[str, object]) -> None:
         self._frame, self._flow = frame, flow_of(frame.f_code)
         self._entry = self._flow.place_of(frame)
-        outer, words, _ = names_in(frame.f_code)
-        self._roots = {name: frame.f_globals[name] for name in outer if name in frame.f_globals} | names
+        mentioned = names_in(frame.f_code)
+        self._roots = {name: frame.f_globals[name] for name in mentioned.outer if name in frame.f_globals} | names
         body = functools.cache(functools.partial(Body, self._flow, self._entry, self._roots))
         roots = (((name,), thing) for name, thing in self._roots.items())
-        self._before = Snapshot(roots, words, sieved=(), may_change=lambda thing: body().may_change(thing))
+        self._before = Snapshot(roots, mentioned.words, sieved=(), may_change=lambda thing: body().may_change(thing))
 
     def _is_own_name(self, held: Held) -> bool:
         thing, code = held.thing, self._frame.f_code

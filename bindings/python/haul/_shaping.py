@@ -6,10 +6,10 @@ import math
 import operator
 from collections.abc import Sequence
 from types import EllipsisType
-from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from haul._emitter import Node
 from haul._native import Pointer, choice, flags, lib
+from haul._typing import TYPE_CHECKING, Literal, TypeAlias
 from haul.dtypes import DType, DTypeLike, bool_, i32
 from haul.errors import ArgumentError
 

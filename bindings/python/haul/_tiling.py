@@ -5,12 +5,23 @@ from __future__ import annotations
 from haul._declaring import Declaring
 from haul._native import NULL, choice, encode, flags, options
 from haul._shaping import Reduction, Shape, dimension, extents
-from haul.convolving import Windows
+from haul._typing import TYPE_CHECKING
 from haul.dtypes import DTypeLike, as_dtype, f32
 from haul.errors import ArgumentError
-from haul.targets import Engine
 from haul.values import Operand, Value
 from haul.views import Accumulator, AtomicOp, Place, View
+
+if TYPE_CHECKING:
+    from haul.convolving import Windows
+    from haul.targets import Engine
+
+
+def _engine(engine: Engine | None) -> int:
+    if engine is None:
+        return 0
+    from haul.targets import Engine
+
+    return choice("ENGINE_", engine, Engine)
 
 
 class Tiling(Declaring):
@@ -32,7 +43,7 @@ class Tiling(Declaring):
         more = options(
             "haul_tile_options",
             flags=flags("TILE_", same_in_cluster=same_in_cluster),
-            engine=0 if engine is None else choice("ENGINE_", engine, Engine),
+            engine=_engine(engine),
             fill=emit.operand(fill, to.dtype),
             rows=emit.operand(rows),
             windows=taken,

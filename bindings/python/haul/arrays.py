@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import ctypes
-import importlib
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 from math import prod
-from typing import Any, Literal, TypeAlias
 
 from haul import dtypes
+from haul._call import open_capsule
 from haul._frameworks import exportable, is_immutable, is_torch, on_its_gpu
 from haul._native import ffi
+from haul._typing import Any, Literal, TypeAlias
 from haul.dtypes import DType
 from haul.errors import ArgumentError
 
@@ -34,24 +32,23 @@ _DLPACK_BACKENDS: dict[int, Backend] = {1: "cpu", 2: "cuda", 3: "cpu", 10: "hip"
 _DLPACK_READ_ONLY = 1
 _LEGACY_CUDA_STREAM = 1
 
-_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
-_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
 
-
-@dataclass(frozen=True)
 class Array:
     """Strides count elements. `backend` is None for a GPU of either vendor, and `ordinal` if the source does not say."""
 
-    address: int
-    dtype: DType
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    backend: Backend | None
-    ordinal: int | None
-    is_read_only: bool
-    owner: object
+    def __init__(
+        self,
+        address: int,
+        dtype: DType,
+        shape: tuple[int, ...],
+        strides: tuple[int, ...],
+        backend: Backend | None,
+        ordinal: int | None,
+        is_read_only: bool,
+        owner: object,
+    ) -> None:
+        self.address, self.dtype, self.shape, self.strides = address, dtype, shape, strides
+        self.backend, self.ordinal, self.is_read_only, self.owner = backend, ordinal, is_read_only, owner
 
     @staticmethod
     def dense(address: int, dtype: DType, shape: Sequence[int]) -> Array:
@@ -100,8 +97,7 @@ def _from_dlpack(source: Any, stream: int) -> Array:  # noqa: ANN401
             capsule = source.__dlpack__(max_version=(1, 0), **order)
         except TypeError:
             capsule = source.__dlpack__(**order)
-    name = _capsule_name(capsule)
-    pointer = _capsule_pointer(capsule, name)
+    name, pointer = open_capsule(capsule)
     versioned = ffi.cast("dlpack_versioned *", pointer) if name == b"dltensor_versioned" else None
     tensor = versioned.tensor if versioned else ffi.cast("dlpack_tensor *", pointer)
     dtype = _BY_DLPACK.get((tensor.code, tensor.bits, tensor.lanes))
@@ -137,6 +133,8 @@ def from_torch(tensor: Any) -> Array:  # noqa: ANN401
 
 def as_numpy(arg: Any) -> Any:  # noqa: ANN401
     """A NumPy array over the host memory of a haul_arg. Pairs come as their bytes."""
+    import importlib
+
     numpy, dtype = importlib.import_module("numpy"), DType(arg.type)
     special = next((name for name, each in dtypes.ML_DTYPES.items() if each == dtype), None)
     theirs = (
@@ -145,7 +143,7 @@ def as_numpy(arg: Any) -> Any:  # noqa: ANN401
         else next(k for k, v in _BY_TYPESTR.items() if v == (dtypes.u8 if dtype in dtypes.PAIRS else dtype))
     )
     shape, address = tuple(arg.shape[0 : arg.rank]) if arg.rank else (), int(ffi.cast("uintptr_t", arg.data))
-    array = replace(Array.dense(address, dtype, shape), strides=tuple(arg.strides[0 : arg.rank]) if arg.rank else ())
+    array = Array(address, dtype, shape, tuple(arg.strides[0 : arg.rank]) if arg.rank else (), "cpu", None, False, None)
     begin, end = array.span
     memory = ffi.buffer(ffi.cast("char *", begin), end - begin)
     return numpy.ndarray(shape, theirs, memory, address - begin, [stride * dtype.size for stride in array.strides])

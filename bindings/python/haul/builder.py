@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
-from typing import Concatenate, ParamSpec
 
 from haul._clustering import Clustering
 from haul._copying import Copying
@@ -16,6 +14,7 @@ from haul._multiplying import Multiplying
 from haul._native import encode, fetch, lib
 from haul._syncing import Syncing
 from haul._tiling import Tiling
+from haul._typing import Concatenate, ParamSpec
 from haul.programs import Kernel
 
 Settings = ParamSpec("Settings")
@@ -41,7 +40,8 @@ class Builder(Copying, Syncing, Clustering, Multiplying, Tiling, Hinting, Linkin
 
 def name_of(function: object) -> str:
     """A function's name, as a C identifier."""
-    return re.sub(r"\W", "_", getattr(getattr(function, "func", function), "__name__", "kernel"), flags=re.ASCII)
+    name = getattr(getattr(function, "func", function), "__name__", "kernel")
+    return "".join(letter if letter.isascii() and letter.isalnum() else "_" for letter in name)
 
 
 @untraced

@@ -5,31 +5,30 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any, TypeVar
 
-from haul import _checking, _shortcuts
 from haul._arguments import Arguments, shared_device
 from haul._call import Caller
 from haul._environment import Environment
 from haul._frameworks import announce_write, is_torch, untraced
 from haul._native import NULL, Pointer, call, each, encode, ffi, lib, options, read, take_error
-from haul._staging import Staging
+from haul._typing import TYPE_CHECKING, Any, TypeVar
 from haul.arrays import Array, plain
-from haul.checks import Checks
-from haul.compiling import CompileOptions, Path
-from haul.devices import Device, Stream
 from haul.errors import ArgumentError
-from haul.launching import Extents, Run, three
 from haul.parameters import Signature
-from haul.variants import Variant, Variants, Winner
+from haul.variants import Variant, Variants
+
+if TYPE_CHECKING:
+    from haul.checks import Checks
+    from haul.compiling import CompileOptions, Path
+    from haul.devices import Device, Stream
+    from haul.launching import Extents, Run
+    from haul.tuning import Winner
 
 Same = TypeVar("Same", bound="Launcher")
 
 _MOST_KEPT, _MOST_ROUTES = 256, 4096
 
 
-@dataclass(frozen=True)
 class Options:
     device: str | None = None
     warps: int | None = None
@@ -38,15 +37,16 @@ class Options:
     checks: Checks | None = None
     compile: CompileOptions | None = None
 
+    def __init__(self, **given: object) -> None:
+        vars(self).update(given)
 
-@dataclass(frozen=True)
+
 class Choice:
     """All that picks a call's variant but the arguments' facts. It stays the same while its `environments` hold."""
 
-    variants: Variants
-    options: Pointer  # a haul_call_options with no stream
-    environments: list[Environment]
-    strings: object
+    def __init__(self, variants: Variants, options: Pointer, environments: list[Environment], strings: object) -> None:
+        self.variants, self.environments = variants, environments
+        self.options, self.strings = options, strings  # a haul_call_options with no stream, and what it points to
 
 
 def _spell_key(key: object) -> str:
@@ -61,7 +61,7 @@ class Launcher(Caller):
     _chosen: Collection[str] = ()  # the constants that a call may leave to the tuner
 
     def __init__(self) -> None:
-        self._derived: dict[Options, Any] = {}
+        self._derived: dict[frozenset[tuple[str, object]], Any] = {}
         self._routes = {}
         self._planned: Signature | None = None
 
@@ -103,13 +103,16 @@ class Launcher(Caller):
     @untraced
     def _call_slowly(self, values: Sequence[object], named: Mapping[str, object] | None, spelling: bytes | None) -> object:
         """Any call that `Caller` has no route for. A route would be found under `spelling`."""
+        from haul._checking import run_on_cpu
+        from haul.devices import Stream
+
         bound, stream = self._signature.bind(values, named or {}, self._chosen), self._options.stream
         arguments = Arguments(self._signature, bound, stream.native if isinstance(stream, Stream) else stream)
         device, choice = self._device_for(arguments), self._choose(bound)
         arguments.check_for(device)
         self._announce_writes(arguments)
         if device.info.backend == "cpu":
-            _checking.run_on_cpu(choice.variants, device, arguments.args, choice.options, self._options.checks)
+            run_on_cpu(choice.variants, device, arguments.args, choice.options, self._options.checks)
         else:
             self._queue(choice, device, arguments)
         if arguments.sources and all(map(is_torch, arguments.sources.values())) and stream is None and not self._options.checks:
@@ -119,16 +122,18 @@ class Launcher(Caller):
     def _add_route(
         self, spelling: bytes | None, choice: Choice, device: Device, array: Array, bound: Mapping[str, object]
     ) -> None:
+        from haul._shortcuts import plan_of, route_of
+
         if self._planned is not (signature := self._signature):  # so `spelling` may have other defaults
             self._routes.clear()
-            self._plan, self._planned = _shortcuts.plan_of(signature, self._chosen, self._key_function()), signature
+            self._plan, self._planned = plan_of(signature, self._chosen, self._key_function()), signature
             return
         needs_launch = device.info.backend == "cpu" and choice.variants.prints
         if spelling and array.backend == device.info.backend and not needs_launch:
             if len(self._routes) >= _MOST_ROUTES:
                 self._routes.clear()
             constants = [value for name, value in bound.items() if self._signature.by_name[name].role == "const"]
-            self._routes[spelling] = _shortcuts.route_of(choice, device, array.ordinal, constants)
+            self._routes[spelling] = route_of(choice, device, array.ordinal, constants)
 
     def _announce_writes(self, arguments: Arguments) -> None:
         for at, source in arguments.sources.items():
@@ -136,6 +141,8 @@ class Launcher(Caller):
                 announce_write(source)
 
     def _queue(self, choice: Choice, device: Device, arguments: Arguments) -> None:
+        from haul._staging import Staging
+
         for native in arguments.streams - {arguments.native, None}:
             device.stream(native).synchronize()
         staged = {at: array for at, array in arguments.arrays.items() if array.backend == "cpu"}
@@ -168,19 +175,22 @@ class Launcher(Caller):
         `device` replaces the arrays' own, which for host arrays is the best present. `warps` is the size of a block, `grid`
         replaces the kernel's, and `stream` replaces that of the arrays' library. `checks` are for the CPU device.
         """
+        from haul.devices import Device
+        from haul.launching import three
+
         if warps is not None and not (isinstance(warps := plain(warps), int) and 1 <= warps <= 32):
             raise ArgumentError(f"a block has 1 to 32 warps, not {warps!r}")
         name, counts = device.info.id if isinstance(device, Device) else device, None if grid is None else tuple(three(grid))
         counts = counts if not counts or any(counts) else (0, 1, 1)  # to the C library, three zeros are no grid at all
         given = {"device": name, "warps": warps, "stream": plain(stream), "grid": counts, "checks": checks, "compile": compile}
-        chosen = replace(self._options, **{name: value for name, value in given.items() if value is not None})
+        chosen = Options(**vars(self._options) | {name: value for name, value in given.items() if value is not None})
         with suppress(KeyError, TypeError):
-            return self._derived[chosen]  # type: ignore[no-any-return]
+            return self._derived[frozenset(vars(chosen).items())]  # type: ignore[no-any-return]
         derived = type(self).__new__(type(self))
         vars(derived).update(vars(self), _options=chosen)
         Launcher.__init__(derived)
         if len(self._derived) < _MOST_KEPT and chosen.stream is None and chosen.checks is None:
-            self._derived[chosen] = derived
+            self._derived[frozenset(vars(chosen).items())] = derived
         return derived
 
     def _own_option(self, name: str, named: dict[str, Any]) -> Any:  # noqa: ANN401
@@ -194,12 +204,14 @@ class Launcher(Caller):
         `chips=` lists the chips to model, by default that of the call's device, and `checks=` takes `Checks`. Each chip starts
         from the same arrays, which end as after one plain call. It returns each chip's `Run`.
         """
+        from haul._checking import check
+
         chips, checks = self._own_option("chips", named), self._own_option("checks", named) or self._options.checks
         bound = self._signature.bind(values, named, self._chosen)
         arguments, choice = Arguments(self._signature, bound), self._choose(bound)
         chips = [self._device_for(arguments).info.target] if chips is None else [chips] if isinstance(chips, str) else list(chips)
         self._announce_writes(arguments)
-        return _checking.check(choice.variants, arguments, choice.options, chips, checks)
+        return check(choice.variants, arguments, choice.options, chips, checks)
 
     @untraced
     def variant(self, /, *values: object, **named: Any) -> Variant:  # noqa: ANN401
@@ -224,6 +236,8 @@ class Launcher(Caller):
     @property
     def winners(self) -> list[Winner]:
         """The settings that tuning has found or recalled."""
+        from haul.tuning import Winner
+
         variants = self._variants()
         return [read(Winner, struct) for struct in each(lib.haul_jit_winner, variants.handle)]
 

@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 import sys
-from dataclasses import dataclass
-from typing import TypeAlias
 
 from haul._native import decode, lib
+from haul._typing import NoReturn, TypeAlias
 from haul.errors import ArgumentError
 
 
-@dataclass(frozen=True, eq=False)
 class DType:
     """A scalar type, or a vector of one: `f16 * 8`. It equals NumPy's and PyTorch's dtype of the same meaning."""
 
     code: int
+
+    def __init__(self, code: int) -> None:
+        object.__setattr__(self, "code", code)
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"cannot assign to field {name!r}")
+
+    def __delattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"cannot delete field {name!r}")
 
     @property
     def scalar(self) -> DType:

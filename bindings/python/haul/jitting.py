@@ -5,14 +5,11 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-import threading
 import weakref
+from _thread import RLock
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from types import FunctionType
-from typing import Any, overload
 
-from haul._appendix import Appendix, Meaning
 from haul._constants import Constants
 from haul._emitter import tracing
 from haul._environment import Environment
@@ -21,30 +18,36 @@ from haul._reach import Snapshot
 from haul._tracing import runtime
 from haul._tracing.passes import Request, trace_kernel
 from haul._tracing.rewriting import rewritten_code
+from haul._typing import TYPE_CHECKING, Any, overload
 from haul.arrays import as_numpy
 from haul.builder import Builder, name_of
 from haul.calling import Launcher
-from haul.compiling import CompileOptions, compile_options
 from haul.dtypes import DType, bool_, f32, f64, i64
 from haul.errors import ArgumentError, LimitError, UnfitError
 from haul.language import next_power_of_2
 from haul.parameters import REQUIRED, Parameter, Signature
-from haul.programs import Program
-from haul.targets import read_target
+from haul.programs import Program, native_options
 from haul.variants import Variants, read_defines
 from haul.views import Cell
+
+if TYPE_CHECKING:
+    from haul.compiling import CompileOptions
 
 _MOST_ENVIRONMENTS = 256
 
 
-@dataclass(frozen=True)
 class _Tuning:
-    settings: Sequence[Mapping[str, object]] = ()
-    key: Callable[..., object] | None = None
-    reference: Callable[..., object] | None = None
-    measure: Callable[[dict[str, Any], Program], float] | None = None
-    tolerances: Mapping[str, float] = field(default_factory=dict)
-    limits: Mapping[str, int] = field(default_factory=dict)
+    def __init__(
+        self,
+        settings: Sequence[Mapping[str, object]] = (),
+        key: Callable[..., object] | None = None,
+        reference: Callable[..., object] | None = None,
+        measure: Callable[[dict[str, Any], Program], float] | None = None,
+        tolerances: Mapping[str, float] | None = None,
+        limits: Mapping[str, int] | None = None,
+    ) -> None:
+        self.settings, self.key, self.reference, self.measure = settings, key, reference, measure
+        self.tolerances, self.limits = tolerances or {}, limits or {}
 
 
 def _usual_key(*arguments: object) -> object:
@@ -76,7 +79,7 @@ class _Family:
         self._environment: Environment | None = None
         self._jits: dict[Hashable, tuple[Variants, Environment]] = {}
         self._known: tuple[tuple[object, ...], Signature] | None = None
-        self._lock = threading.RLock()
+        self._lock = RLock()
 
     @property
     def signature(self) -> Signature:
@@ -116,7 +119,7 @@ class _Family:
     def _create(self, compile: CompileOptions | None, environment: Environment) -> Variants:
         variants, tuning = Variants(), self.tuning
         make = variants.callback("haul_jit_make", functools.partial(self._make, weakref.ref(variants), compile))
-        inner = {"compile": compile_options(compile), "tune": options("haul_tune_options", **tuning.limits)}
+        inner = {"compile": native_options(compile), "tune": options("haul_tune_options", **tuning.limits)}
         chosen = options("haul_jit_options", **inner, **tuning.tolerances)
         variants.adopt(fetch("haul_jit *", lib.haul_jit_create, encode(name_of(self.function)), make, NULL, chosen), compile)
         for setting in tuning.settings:
@@ -160,9 +163,8 @@ class _Family:
             return Snapshot([(("#",), function), *(((name,), value) for name, value in values.items())])
 
         where = function.__code__.co_filename, function.__code__.co_firstlineno
-        target, warps = read_target(request.target), values.get("warps")
         try:
-            kernel = trace_kernel(Request(name_of(function), where, declare, outside, target, real, warps))
+            kernel = trace_kernel(Request(name_of(function), where, declare, outside, request.target, real, values.get("warps")))
         except UnfitError:
             self._keep(variants, compile)
             raise
@@ -217,6 +219,8 @@ class Jit(Launcher):
         return variants, *self._family.constants.spell_all(constants, environment)
 
     def _appendix(self) -> bytes:
+        from haul._appendix import Appendix, Meaning
+
         (variants, environment), known = self._family.variants(self._options.compile), self._family.constants.known
         used = {spelling: known[spelling] for variant in variants.all() for spelling in variant.constants.values()}
         meanings = {spelling: Meaning.of(each, self._signature) for spelling, each in used.items() if each.holds_in(environment)}

@@ -6,19 +6,21 @@ import builtins
 import operator
 from collections.abc import Iterable
 from functools import partial
-from typing import Any, overload
 
 from haul._emitter import tracing
 from haul._shaping import Shape
 from haul._tracing.loops import Range
 from haul._tracing.trace import current_trace
+from haul._typing import TYPE_CHECKING, Any, overload
 from haul.builder import Builder
 from haul.dtypes import DTypeLike, f32, f64, i32
 from haul.errors import ArgumentError
-from haul.targets import Target
 from haul.values import Operand, Value
 from haul.views import Index, View
 from haul.windows import Window
+
+if TYPE_CHECKING:
+    from haul.targets import Target
 
 
 def current_builder() -> Builder:
@@ -28,7 +30,9 @@ def current_builder() -> Builder:
 
 def current_target() -> Target:
     """The chip that the running `@haul.jit` function is being built for."""
-    return current_trace("haul.current_target").target
+    from haul.targets import read_target
+
+    return read_target(current_trace("haul.current_target").target)
 
 
 @overload

@@ -7,12 +7,12 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeAlias
 
 from haul._frameworks import announce_write, untraced
 from haul._interrupting import run_interruptibly
 from haul._native import Pointer, Shared, Unique, call, decode, each, encode, fetch, ffi, lib, own, read
 from haul._staging import Staging
+from haul._typing import TYPE_CHECKING, Any, TypeAlias
 from haul.arrays import Array, as_array, plain, stream_of
 from haul.checks import BankUsage, Checks, Finding, Progress, SampleWarning, check_options, read_finding, read_progress
 from haul.compiling import Param

@@ -1,25 +1,21 @@
-"""Finished kernels and compiled programs. They pickle, and threads may share them.
-
-Python takes longer to import `typing` and `dataclasses` than haul takes to compile, so what needs those is imported on first use.
-"""
+"""Finished kernels and compiled programs. They pickle, and threads may share them."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 
 from haul._frameworks import untraced
 from haul._native import NULL, Pointer, Shared, call, choice, decode, each, encode, fetch, ffi, finalizer, flags, lib, own
+from haul._typing import TYPE_CHECKING
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from haul.compiling import CompileOptions, Form, Note, Param
     from haul.dtypes import DTypeLike
     from haul.targets import Target
 
 
-def _options(chosen: CompileOptions | None) -> Pointer:
+def native_options(chosen: CompileOptions | None) -> Pointer:
     if chosen is None:
         return NULL
     from haul.compiling import compile_options
@@ -123,7 +119,7 @@ class Kernel(Shared):
 
     def compile(self, target: str, options: CompileOptions | None = None) -> Program:
         """Compiles it for a chip, such as "sm_90" or "MI300X". That needs no GPU, and releases the GIL."""
-        return Program(fetch("haul_program *", lib.haul_compile, self._handle, encode(target), _options(options)))
+        return Program(fetch("haul_program *", lib.haul_compile, self._handle, encode(target), native_options(options)))
 
     def text(self, *, locations: bool = False) -> str:
         """The kernel as .haul text. With `locations`, the text keeps each op's source position."""
@@ -134,7 +130,9 @@ class Kernel(Shared):
 
     def text_after(self, name: str, target: str, options: CompileOptions | None = None) -> str:
         """The IR after the pass of this name, or after each pass for "all". It is for reading, and cannot be parsed."""
-        printed = fetch("char *", lib.haul_kernel_print_after, self._handle, encode(target), _options(options), encode(name))
+        printed = fetch(
+            "char *", lib.haul_kernel_print_after, self._handle, encode(target), native_options(options), encode(name)
+        )
         text = decode(printed)
         lib.haul_text_destroy(printed)
         return text

@@ -11,11 +11,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from types import TracebackType
-from typing import Any
 
 from haul import tuning
 from haul._frameworks import untraced
 from haul._native import NULL, Pointer, Unique, call, encode, fetch, ffi, lib, own
+from haul._typing import Any
 from haul.devices import Device, DeviceInfo, list_devices
 from haul.errors import ArgumentError, NoDeviceError
 from haul.targets import find_target

@@ -7,10 +7,10 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
 
 from haul._frameworks import untraced
 from haul._native import NULL, Pointer, Unique, call, decode, each, encode, fetch, ffi, finalizer, flags, lib, options, read
+from haul._typing import Any
 from haul.arrays import Array, as_array, plain
 from haul.builder import Builder, name_of
 from haul.compiling import CompileOptions, Path, compile_options, path_string
@@ -41,6 +41,19 @@ class Trial:
     def passed(self) -> bool:
         """Whether its results were right. On the CPU device a candidate passes without being timed."""
         return self.outcome in ("timed", "untimed")
+
+
+@dataclass(frozen=True)
+class Winner:
+    """The fastest `setting` for one `key` on one card, with its time in milliseconds."""
+
+    card: str
+    target: str
+    types: str
+    constants: str
+    key: str
+    setting: str
+    ms: float
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import threading
-import warnings
+from _thread import allocate_lock, get_ident
 from collections.abc import Callable
-from dataclasses import dataclass
 from types import TracebackType
-from typing import Any
 
 from haul._emitter import user_frames
 from haul._native import Pointer, Unique, call, decode, each, ffi, lib, own
+from haul._typing import Any
 from haul.errors import Error, UnfitError, status_of
 from haul.programs import Program
 
@@ -48,19 +46,6 @@ class Variant(Program):
         self.facts = decode(struct.facts)
 
 
-@dataclass(frozen=True)
-class Winner:
-    """The fastest `setting` for one `key` on one card, with its time in milliseconds."""
-
-    card: str
-    target: str
-    types: str
-    constants: str
-    key: str
-    setting: str
-    ms: float
-
-
 class Variants(Unique):
     """Python's exceptions cannot pass through C, so one from a callback waits until the call that ran it has returned."""
 
@@ -70,7 +55,7 @@ class Variants(Unique):
         self._callbacks: list[Pointer] = []
         self._raised: dict[int, list[BaseException]] = {}  # by thread
         self._seen = 0
-        self._seeing = threading.Lock()
+        self._seeing = allocate_lock()
 
     def adopt(self, handle: Pointer, *parents: object) -> None:
         self.handle = own(self, handle, lib.haul_jit_destroy, *parents)
@@ -79,7 +64,7 @@ class Variants(Unique):
         raised = self._raised
 
         def guarded(_context: Pointer, *arguments: Pointer) -> int:
-            errors = raised.setdefault(threading.get_ident(), [])
+            errors = raised.setdefault(get_ident(), [])
             if all(isinstance(error, UnfitError) for error in errors):
                 try:
                     function(*arguments)
@@ -93,7 +78,7 @@ class Variants(Unique):
 
     def take_error(self, failure: Error | None = None) -> BaseException | None:
         """A candidate that does not fit is an error only if the call failed for that."""
-        errors = self._raised.pop(threading.get_ident(), [])
+        errors = self._raised.pop(get_ident(), [])
         fatal = (error for error in errors if not isinstance(error, UnfitError))
         return next(fatal, None) or next((error for error in errors if type(error) is type(failure)), failure)
 
@@ -124,8 +109,11 @@ class Variants(Unique):
         with self._seeing:
             while struct := lib.haul_jit_variant(self.handle, self._seen):
                 newest, self._seen = struct, self._seen + 1
-        variant = newest and Variant(newest, self)
-        if variant and (notes := [note for note in variant.notes if note.slow]):
+        if newest and any(note.slow for note in each(lib.haul_program_note, newest.program)):
+            import warnings
+
+            variant = Variant(newest, self)
+            notes = [note for note in variant.notes if note.slow]
             lines = "".join(f"\n  {note.file}:{note.line}: {note.message}" for note in notes)
             text = f"{variant.name} takes a slow path on {variant.target.name}:{lines}\nThis variant is for {variant.facts}"
             frame = next(user_frames(), None)

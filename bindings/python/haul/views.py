@@ -6,17 +6,19 @@ import functools
 import operator
 from collections.abc import Iterator, Mapping, Sequence
 from types import EllipsisType
-from typing import Any, Literal, TypeAlias, overload
 
 from haul._blocks import For
 from haul._emitter import Node
 from haul._native import NULL, Pointer, choice, flags, lib, options
 from haul._shaping import Shape, extents
-from haul.convolving import Spatial, Windows
+from haul._typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 from haul.dtypes import DType, DTypeLike, as_dtype
 from haul.errors import ArgumentError
 from haul.values import Operand, Value
 from haul.windows import Window, check_index
+
+if TYPE_CHECKING:
+    from haul.convolving import Spatial
 
 Index: TypeAlias = Value | int
 Slices: TypeAlias = slice | EllipsisType | tuple[Index | slice | EllipsisType | None, ...]
@@ -110,6 +112,8 @@ class Place(Memory):
         This place's indices are the first window, counted over all images; the tap along each spatial dimension; and the first
         channel. The padding, and all that lies outside the windows, holds `fill`, or zero.
         """
+        from haul.convolving import Windows
+
         emit, windows = self._emit, Windows(extents, strides, padding, dilations)._in_c(self._rank)
         manner = flags("TILE_", same_in_cluster=same_in_cluster)
         more = options("haul_tile_options", flags=manner, fill=emit.operand(fill, self.dtype), windows=windows)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
 
 from haul._lengths import distance
 from haul._native import NULL, choice, flags, lib
+from haul._typing import TYPE_CHECKING, Any, NoReturn
 from haul.arrays import plain
 from haul.dtypes import DType
 from haul.errors import ArgumentError

@@ -14,7 +14,15 @@ static PyObject *bind(PyObject *module, PyObject *arguments) {
     Py_RETURN_NONE;
 }
 
+static PyObject *open_capsule(PyObject *module, PyObject *capsule) {
+    (void)module;
+    const char *name = PyCapsule_GetName(capsule);
+    void *pointer = PyErr_Occurred() ? NULL : PyCapsule_GetPointer(capsule, name);
+    return pointer ? Py_BuildValue("yK", name, (unsigned long long)(uintptr_t)pointer) : NULL;
+}
+
 static PyMethodDef functions[] = {{"bind", bind, METH_VARARGS, NULL},
+                                  {"open_capsule", open_capsule, METH_O, NULL},
                                   {"know_tensors", know_tensors, METH_VARARGS, NULL},
                                   {"xla_handler", xla_handler, METH_O, NULL},
                                   {"add_xla_call", add_xla_call, METH_VARARGS, NULL},

@@ -12,8 +12,22 @@ import haul
 FOLDER = Path(haul.__file__).resolve().parent
 
 
-def said_by(script):
-    return subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout
+SLOW = {"typing", "dataclasses", "inspect", "re", "pathlib", "linecache", "tokenize", "ctypes", "hashlib", "json", "random"}
+SLOW |= {"urllib", "threading", "warnings", "importlib", "mmap", "zlib", "haul.devices", "haul.checks", "haul._assignments"}
+PRELUDE = """import sys
+before = set(sys.modules)
+import haul
+from haul import Const, In, Out, exp
+class Array:
+    __cuda_array_interface__ = {"shape": (512,), "typestr": "<f4", "data": (1 << 20, False), "version": 3}
+"""
+
+
+def said_by(script, file=None):
+    if file:
+        file.write_bytes(script.encode("latin-1"))
+    command = [sys.executable, file] if file else [sys.executable, "-c", script]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
 
 def test_a_first_compile_needs_no_slow_module():
@@ -26,7 +40,39 @@ print(*set(sys.modules) - before)
 assert (program.target.name, program.params[0].dtype) == ("sm_90", haul.f32)"""
     imported = set(said_by(script).split())
     assert "haul.programs" in imported
-    assert imported.isdisjoint({"typing", "dataclasses", "inspect", "re", "pathlib", "haul.jitting"})
+    assert imported.isdisjoint({*SLOW, "haul.jitting"})
+
+
+def test_nor_does_that_of_a_function(tmp_path):
+    script = """
+def soften(tile):
+    return exp(tile)
+@haul.jit
+def k(x: In, y: Out, bias: In | None = None, *, BLOCK: Const[int] = 128, dtype: Const = haul.f16):
+    sums = haul.full(BLOCK, 0.0)
+    for at in range(0, x.shape[0], BLOCK):
+        if at > 7:
+            sums += soften(x[at : at + BLOCK].read().to(dtype))
+    y[0:BLOCK] = sums
+assert b".entry" in k.variant(Array(), Array(), target="sm_90").binary()
+print(*set(sys.modules) - before)"""
+    imported = set(said_by(PRELUDE + script, tmp_path / "first.py").split())
+    assert "haul._tracing.loops" in imported
+    assert imported & SLOW == set()
+
+
+@pytest.mark.parametrize("opening", ["", "# coding: latin-1\n# \xe9\n"])
+def test_a_first_function_keeps_the_source_of_its_file_in_any_encoding(tmp_path, opening):
+    script = """
+def count(x):
+    return 123 if x.shape[0] > 5 else 456
+@haul.jit
+def k(x: In, y: Out):
+    y[0] = count(x)
+open(__file__, "w").close()
+print(k.variant(Array(), Array(), target="sm_90").text("lowered"))"""
+    lowered = said_by(opening + PRELUDE + script, tmp_path / "first.py")
+    assert "123" in lowered and "456" in lowered
 
 
 def test_any_module_may_be_the_first():

@@ -1,10 +1,12 @@
 """Calling a `@haul.jit` function: its variants, its arguments, its tuning and its packs."""
 
 import dataclasses
+import functools
 import subprocess
 import sys
 import threading
 import types
+import typing
 import warnings
 
 import front_kernels
@@ -56,6 +58,36 @@ def test_aligned_arrays_get_the_engines_of_sm_90(softmax):
             variant = front_kernels.linear.variant(a, b, c, bias, target="sm_90", **settings)
             assert engines(variant) == ["tensor"] * 3 and "wgmma.mma_async" in variant.text("asm")
             assert variant.block == (256 if settings else 128, 1, 1)
+
+
+def test_parameters_are_read_in_any_of_pythons_spellings():
+    def kernel(
+        x: typing.Optional[In],  # noqa: UP045
+        /,
+        y: "haul.Out",
+        z: typing.Any = 1,
+        *,
+        a: typing.Annotated[Const[int], "rows"],
+        b: Const[str] | None = "b",
+        c: Const = 3,
+    ):
+        pass
+
+    def gathering(*rest: In):
+        pass
+
+    for function in (kernel, functools.wraps(kernel)(lambda *values, **named: None)):
+        read = haul.jit(function)._signature
+        assert read.bind([4, 5], {"a": 6}) == {"x": 4, "y": 5, "z": 1, "a": 6, "b": "b", "c": 3}
+        assert read.positional == ["x", "y", "z"]
+        assert [(each.role, each.kind, each.is_optional) for each in read.parameters] == [
+            *[("view", None, True), ("view", None, False), ("any", None, True)],
+            *[("const", int, False), ("const", str, True), ("const", None, False)],
+        ]
+        with pytest.raises(TypeError, match="needs an argument for 'a'"):
+            read.bind([4, 5], {})
+    with pytest.raises(TypeError, match=r"cannot have the parameter \*rest: "):
+        haul.jit(gathering).variant()
 
 
 def test_softmax_in_every_layout(device, softmax):

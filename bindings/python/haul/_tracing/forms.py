@@ -3,41 +3,46 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from types import SimpleNamespace
-from typing import Any, NoReturn, TypeAlias
 
 from haul._emitter import Node, caller, refusal_at
-from haul._reach import UNBOUND, Snapshot, has_attributes, is_plain, is_same, put
+from haul._reach import UNBOUND, Snapshot, has_attributes, is_frozen, is_plain, is_same, put
 from haul._tracing.emitter import Shape, Tracing, broadcast, shape_of, split_types
 from haul._tracing.promotion import common_type, is_number_type
+from haul._typing import Any, NoReturn, TypeAlias
 from haul.dtypes import DType, bool_, f32, i32
 from haul.values import Value, Var
 
 
-@dataclass(frozen=True)
 class Leaf:
     """A variable of the kernel. `narrower` has its other shapes, on the paths where it is not yet the whole tile."""
 
-    dtype: DType
-    shape: Shape
-    narrower: frozenset[Shape]
+    def __init__(self, dtype: DType, shape: Shape, narrower: frozenset[Shape]) -> None:
+        self.dtype, self.shape, self.narrower = dtype, shape, narrower
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Leaf) and vars(self) == vars(other)
 
 
-@dataclass(frozen=True)
 class Parts:
     """A new holder, with these forms for the parts at these positions."""
 
-    forms: tuple[tuple[int, Form], ...]
+    def __init__(self, forms: tuple[tuple[int, Form], ...]) -> None:
+        self.forms = forms
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Parts) and self.forms == other.forms
 
 
-@dataclass(frozen=True)
 class Clash:
     """Nothing can stand for it. That is an error only if it is read."""
 
-    reason: str = field(compare=False)
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Clash)
 
 
 Form: TypeAlias = Leaf | Parts | Clash
@@ -89,8 +94,7 @@ def leaf_of(emit: Tracing, values: Sequence[object]) -> Leaf | None:
 
 
 def _is_immutable(thing: object) -> bool:
-    is_frozen = dataclasses.is_dataclass(thing) and thing.__dataclass_params__.frozen  # type: ignore[union-attr]
-    return isinstance(thing, tuple | slice) or bool(is_frozen)
+    return isinstance(thing, tuple | slice) or is_frozen(thing)
 
 
 def _can_copy(thing: object) -> bool:
@@ -110,14 +114,11 @@ def rebuild(like: Any, parts: dict[Any, object]) -> object:  # noqa: ANN401
     return result
 
 
-@dataclass
 class Comparison:
     """`edges` are the states on the paths, and `base` the state where they parted, after `opened` calls of the builder."""
 
-    emit: Tracing
-    base: Snapshot
-    edges: Sequence[Snapshot]
-    opened: int
+    def __init__(self, emit: Tracing, base: Snapshot, edges: Sequence[Snapshot], opened: int) -> None:
+        self.emit, self.base, self.edges, self.opened = emit, base, edges, opened
 
     def form_of(self, values: Sequence[object], within: tuple[int, ...] = (), is_aliased: bool = False) -> Form | None:
         """None if the first value serves for all."""

@@ -8,10 +8,9 @@ variables.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from types import CellType
-from typing import Any
 
 from haul._emitter import refusal_at
 from haul._native import NULL, lib
@@ -19,10 +18,16 @@ from haul._reach import CONTENTS, UNBOUND, Global, Held, Path, Snapshot, identit
 from haul._tracing import exactness
 from haul._tracing.forms import Clash, Comparison, Form, Leaf, Parts, Poison, is_one, leaf_of, rebuild
 from haul._tracing.trace import Trace
+from haul._typing import Any
 from haul.dtypes import bool_
 from haul.values import Value, Var
 
 _FLAG = Leaf(bool_, (), frozenset())
+
+
+def _name_for(path: Path) -> str:
+    runs = groupby(spell(path), lambda letter: letter == "_" or (letter.isascii() and letter.isalnum()))
+    return "".join("".join(run) if is_word else "_" for is_word, run in runs).rstrip("_") or "variable"
 
 
 def _leaves(form: Form, value: object, path: Path, state: Snapshot | None) -> Iterator[tuple[Path, Leaf, object]]:
@@ -68,7 +73,7 @@ class Join:
                 yield from _leaves(form, held.parts[key], path, state)
 
     def _variable(self, path: Path, first: Value) -> Var:
-        return Var(self._emit, re.sub(r"\W+", "_", spell(path), flags=re.ASCII).rstrip("_") or "variable", first._handle)
+        return Var(self._emit, _name_for(path), first._handle)
 
     def _cast(self, value: object, leaf: Leaf) -> Value:
         result = self._emit.cast(value, leaf.dtype)

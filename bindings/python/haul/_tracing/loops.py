@@ -9,15 +9,14 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
 from types import FunctionType
-from typing import Any, NoReturn
 
 from haul._blocks import For
 from haul._emitter import caller, refusal_at
 from haul._tracing.flow import Body, Unreachable, check_way, in_scope, jump, pass_on_breaks, run, skip_after
 from haul._tracing.joins import Join
 from haul._tracing.trace import Mark, Scope, Trace
+from haul._typing import Any, NoReturn
 from haul.dtypes import i64
 from haul.errors import LimitError
 from haul.functions import ceil_div
@@ -30,15 +29,24 @@ _MOST_TRIPS = 1024  # of a loop that is unrolled because it cannot be built othe
 _MOST_ATTEMPTS = 64
 
 
-@dataclass(frozen=True, eq=False)
 class Range:
     """A range that the kernel runs. `options` are those of `Builder.range`, and `item` makes each item from the counter."""
 
-    start: Any
-    stop: Any
-    step: Any
-    options: dict[str, Any] = field(default_factory=dict)
-    item: Callable[[Value], object] = lambda counter: counter
+    def __init__(
+        self,
+        start: object,
+        stop: object,
+        step: object,
+        options: dict[str, Any] | None = None,
+        item: Callable[[Value], object] = lambda counter: counter,
+    ) -> None:
+        self.start: Any = start
+        self.stop: Any = stop
+        self.step: Any = step
+        self.options, self.item = options or {}, item
+
+    def _giving(self, item: Callable[[Value], object]) -> Range:
+        return Range(self.start, self.stop, self.step, self.options, item)
 
     def __iter__(self) -> NoReturn:
         raise refusal_at(
@@ -49,10 +57,10 @@ class Range:
 
     def __reversed__(self) -> Range:
         last = self.start + (ceil_div(self.stop - self.start, self.step) - 1) * self.step
-        return replace(self, item=lambda counter: self.item(last - (counter - self.start)))
+        return self._giving(lambda counter: self.item(last - (counter - self.start)))
 
     def enumerated(self, start: Any = 0) -> Range:  # noqa: ANN401
-        return replace(self, item=lambda counter: (start + (counter - self.start) // self.step, self.item(counter)))
+        return self._giving(lambda counter: (start + (counter - self.start) // self.step, self.item(counter)))
 
 
 class Loop:

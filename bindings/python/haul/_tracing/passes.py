@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from haul._emitter import locate, tracing
-from haul._native import encode, lib
+from haul._native import Pointer, encode, lib
 from haul._reach import Snapshot, spell
 from haul._tensors import guarding_tensors
 from haul._tracing import flow
@@ -16,27 +15,30 @@ from haul.builder import Builder
 from haul.dtypes import DType
 from haul.errors import Error, KernelError, LimitError, UnfitError
 from haul.programs import Kernel
-from haul.targets import Target
 
 _WORDS_FOR_A_THREAD = 16  # of a tile that is only computed on
 _SUMS_FOR_A_THREAD = 128  # of products, which leaves registers for their operands
 
 
-@dataclass(frozen=True)
 class Request:
     """`declare` adds the parameters, and gives the function's call. `outside` gives what that can reach of the host's state."""
 
-    name: str
-    where: tuple[str, int]
-    declare: Callable[[Builder], Callable[[], object]]
-    outside: Callable[[], Snapshot]
-    target: Target
-    real: DType
-    warps: int | None
+    def __init__(
+        self,
+        name: str,
+        where: tuple[str, int],
+        declare: Callable[[Builder], Callable[[], object]],
+        outside: Callable[[], Snapshot],
+        target: Pointer,
+        real: DType,
+        warps: int | None,
+    ) -> None:
+        self.name, self.where, self.declare, self.outside = name, where, declare, outside
+        self.target, self.real, self.warps = target, real, warps
 
 
 def _threads(emit: Tracing, request: Request) -> int:
-    warp = request.target.warp_size
+    warp, most = int(request.target.warp_size), int(request.target.max_threads)
     if not emit.is_by_thread and not emit.has_tiles:
         return 1
     if request.warps:
@@ -49,7 +51,7 @@ def _threads(emit: Tracing, request: Request) -> int:
         # Between two products, as in attention, one warpgroup can compute while another multiplies. Each takes 64 rows.
         if len(emit.products) > 1 and all(rows >= 128 for rows, _ in emit.products.values()):
             wanted = max(wanted, 256)
-    return min(max(1 << max(wanted - 1, 0).bit_length(), least), 512 if emit.products else request.target.max_threads)
+    return min(max(1 << max(wanted - 1, 0).bit_length(), least), 512 if emit.products else most)
 
 
 class _Tracer:

@@ -14,20 +14,18 @@ from __future__ import annotations
 import ast
 import copy
 import functools
-import inspect
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from types import CellType, CodeType, FunctionType
-from typing import Any, TypeVar
 
 from haul._tracing.sources import Definition, source_of
+from haul._typing import Any, TypeVar
 
 Located = TypeVar("Located", ast.expr, ast.stmt)
 
 RUNTIME = "__haul__"
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
-_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_SUSPENDS = 0x20 | 0x80 | 0x200  # inspect.CO_GENERATOR, CO_COROUTINE and CO_ASYNC_GENERATOR
 
 
 def _own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
@@ -98,10 +96,9 @@ def _tuple(items: Iterable[ast.expr]) -> ast.expr:
     return ast.Tuple(list(items), ast.Load())
 
 
-@dataclass
 class _Function:
-    first_parameter: str | None
-    globals: set[str] = field(default_factory=set)
+    def __init__(self, first_parameter: str | None, outer: Iterable[str] = ()) -> None:
+        self.first_parameter, self.globals = first_parameter, set(outer)
 
 
 def _stand_in(name: str) -> ast.expr:

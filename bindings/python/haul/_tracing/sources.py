@@ -7,12 +7,13 @@ import ast
 import copy
 import dis
 import functools
-import linecache
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
 from types import CodeType, FunctionType
-from typing import TypeAlias
+
+from haul._typing import TypeAlias
 
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 
@@ -20,10 +21,10 @@ _FLAGS = __future__.annotations.compiler_flag
 _TELLING = frozenset((*dis.hasconst, *dis.hasname, *dis.haslocal, *dis.hasfree, *dis.hascompare))
 
 
-@dataclass(frozen=True)
 class Source:
-    tree: Definition
-    owner: str | None  # the class that it stands in, which Python puts into private names
+    def __init__(self, tree: Definition, owner: str | None) -> None:
+        self.tree = tree
+        self.owner = owner  # the class that it stands in, which Python puts into private names
 
     def compile(self, tree: Definition, like: CodeType, more_free: Sequence[str] = ()) -> CodeType:
         """The code of `tree`, with the free variables of `like`."""
@@ -78,12 +79,30 @@ def _gist(code: CodeType) -> Iterator[object]:
             yield step.opname, step.arg
 
 
+_files: dict[str, str] = {}
+
+
+def _texts(function: FunctionType) -> Iterator[str]:
+    """What its file may have held. `linecache` is slow to import, and until something has done that, only the disk has text."""
+    path = function.__code__.co_filename
+    if path not in _files and "linecache" not in sys.modules:
+        with suppress(OSError, ValueError), open(path, encoding="utf-8") as file:
+            _files[path] = file.read()
+    if text := _files.get(path):
+        yield text
+        _files.pop(path, None)
+    import linecache
+
+    for _ in range(2):
+        yield "".join(linecache.getlines(path, function.__globals__))
+        linecache.checkcache(path)
+
+
 def source_of(function: FunctionType) -> Source | None:
     """None if Python has kept no text, or if the text is no longer that of the function."""
     code = function.__code__
     has_pytests_asserts = "@py_builtins" in function.__globals__
-    for _ in range(2):
-        text = "".join(linecache.getlines(code.co_filename, function.__globals__))
+    for text in _texts(function):
         named = [each for each in _definitions(text).get(code.co_firstlineno, ()) if _name_of(each.tree) == code.co_name]
         for source in named:
             if has_pytests_asserts and any(isinstance(node, ast.Assert) for node in ast.walk(source.tree)):
@@ -93,7 +112,6 @@ def source_of(function: FunctionType) -> Source | None:
                     return source
             except SyntaxError:
                 continue
-        linecache.checkcache(code.co_filename)
     return None
 
 

@@ -3,75 +3,79 @@
 from __future__ import annotations
 
 from collections.abc import Container, Hashable, Iterable
-from dataclasses import dataclass, field
 from types import CodeType
-from typing import TYPE_CHECKING, Literal, NoReturn
 
 from haul._emitter import caller, tracing
+from haul._native import Pointer
 from haul._reach import Path, Snapshot, identity, spell
 from haul._tracing.emitter import Tracing
 from haul._tracing.forms import Form
+from haul._typing import TYPE_CHECKING, Literal, NoReturn
 from haul.builder import Builder
 from haul.errors import ArgumentError
-from haul.targets import Target
 from haul.values import Value
 
 if TYPE_CHECKING:
     from haul._tracing.joins import Join
 
 
-@dataclass(eq=False)
 class Plan:
     """What the draft learned at one branch or loop. A variable has to be made before that, and is known only after it."""
 
-    where: tuple[str, int]
-    forms: dict[Path, Form] = field(default_factory=dict)
-    sources: dict[Path, list[object]] = field(default_factory=dict)  # what each variable is set to
-    live: set[Path] = field(default_factory=set)  # those that are read
-    kept: set[Path] = field(default_factory=set)  # those that some path leaves as they were
-    has_flag: bool = False
-    needs_region: bool = False  # a loop that is not unrolled, or a choice that a select cannot make
+    def __init__(self, where: tuple[str, int]) -> None:
+        self.where = where
+        self.forms: dict[Path, Form] = {}
+        self.sources: dict[Path, list[object]] = {}  # what each variable is set to
+        self.live: set[Path] = set()  # those that are read
+        self.kept: set[Path] = set()  # those that some path leaves as they were
+        self.has_flag = False
+        self.needs_region = False  # a loop that is not unrolled, or a choice that a select cannot make
 
 
-@dataclass
 class Hints:
     """Other ways to build a loop, by its body's code, for when the usual way has failed."""
 
-    unrolled: set[CodeType] = field(default_factory=set)
-    widened: set[CodeType] = field(default_factory=set)  # its Python numbers are variables from the first attempt on
+    def __init__(self) -> None:
+        self.unrolled: set[CodeType] = set()
+        self.widened: set[CodeType] = set()  # its Python numbers are variables from the first attempt on
 
 
-@dataclass(eq=False)
 class Scope:
     """An "arm" and a "body" are regions of the kernel. The others exist only while it is built."""
 
-    kind: Literal["kernel", "function", "loop", "trip", "arm", "body", "fence", "block"]
-    join: Join | None = None  # of its ends
-    loop: Scope | None = None  # that a trip or a body belongs to
-    exit: Join | None = None  # of a body's breaks, unless they have an `else` to skip
-    guards: int = 0  # the open regions that skip the rest of it after a jump
-    escapes: dict[Scope, None] = field(default_factory=dict)  # the scopes round it that a jump in it goes to the end of
+    def __init__(
+        self,
+        kind: Literal["kernel", "function", "loop", "trip", "arm", "body", "fence", "block"],
+        join: Join | None = None,
+        loop: Scope | None = None,
+        exit: Join | None = None,
+    ) -> None:
+        self.kind = kind
+        self.join = join  # of its ends
+        self.loop = loop  # that a trip or a body belongs to
+        self.exit = exit  # of a body's breaks, unless they have an `else` to skip
+        self.guards = 0  # the open regions that skip the rest of it after a jump
+        self.escapes: dict[Scope, None] = {}  # the scopes round it that a jump in it goes to the end of
 
     @property
     def is_conditional(self) -> bool:
         return self.kind in ("arm", "body") or self.guards > 0
 
 
-@dataclass(frozen=True)
 class Mark:
     """A point that a draft can go back to. What it built since then stays, as waste."""
 
-    state: Snapshot
-    plans: int
-    edges: list[tuple[Join, int]]
-    scopes: list[tuple[Scope, int, dict[Scope, None]]]
+    def __init__(
+        self, state: Snapshot, plans: int, edges: list[tuple[Join, int]], scopes: list[tuple[Scope, int, dict[Scope, None]]]
+    ) -> None:
+        self.state, self.plans, self.edges, self.scopes = state, plans, edges, scopes
 
 
 class Trace:
     """With no `plans` it is a draft, which makes them."""
 
     def __init__(
-        self, builder: Builder, emit: Tracing, target: Target, outside: Snapshot, hints: Hints, plans: list[Plan] | None
+        self, builder: Builder, emit: Tracing, target: Pointer, outside: Snapshot, hints: Hints, plans: list[Plan] | None
     ) -> None:
         self.builder, self.emit, self.target, self.outside, self.hints = builder, emit, target, outside, hints
         self.is_draft, self.has_waste = plans is None, False
