@@ -47,8 +47,9 @@ def _by_name(params: Sequence[Param], values: Sequence[object], named: Mapping[s
 
 
 def _levels_to_user() -> int:
+    """`untraced` puts frames of PyTorch's among haul's."""
     level, frame = 1, sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "haul":
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("haul.", "torch._dynamo.")):
         level, frame = level + 1, frame.f_back
     return level
 

@@ -37,6 +37,18 @@ def test_a_tensor_without_a_version_is_an_output_too(function):
     assert (y == 5).all()
 
 
+def test_a_warning_names_the_callers_file_once_torch_compile_is_loaded(cpu):
+    def mark(b):
+        b.grid(8)
+        b.view("y", haul.i32, 1, "write")[b.block_id() + b.thread_id()] = 1
+        b.block(1)
+
+    torch.compiler.reset()
+    with pytest.warns(haul.SampleWarning) as caught:
+        cpu.load(haul.build(mark))(torch.zeros(8, dtype=torch.int32), checks=haul.Checks(sample_blocks=4))
+    assert caught[0].filename == __file__
+
+
 def test_a_lazily_negated_tensor_is_refused(function):
     with pytest.raises(haul.ArgumentError, match="resolve_neg"):
         function(torch.ones(2, 3, dtype=torch.complex64).conj().imag, torch.zeros(2, 3), 1)
