@@ -38,6 +38,7 @@ def local_cluster(**head: object) -> Iterator[Any]:
     with (
         tempfile.TemporaryDirectory(prefix="", dir="/tmp") as folder,  # short, since it holds sockets
         mock.patch.dict(os.environ, RAY_TMPDIR=folder, RAY_AUTH_TOKEN=secrets.token_hex(), PYTHONPATH=package),
+        mock.patch.dict(os.environ, HAUL_CACHE_DIR=f"{folder}/cache"),
         # This server asks the clouds' metadata addresses where it is, even with no dashboard and no usage statistics.
         mock.patch("ray._private.node.Node.start_api_server"),
     ):

@@ -101,7 +101,9 @@ HAUL_API void haul_tuner_set_progress(haul_tuner *tuner, haul_tune_progress go_o
 typedef haul_status (*haul_tune_send)(void *context, const void *request, size_t size, const void **out_reply, size_t *out_size);
 /* Adds another process or machine, which messages call `name`. With NULL for `card`, it compiles candidates in place of the
  * tuner's threads. Otherwise it runs them, on a device of that haul_device_info.name, which must be the same for all. The tuner's
- * own device then only names the chip, so it may be the CPU device's model of it. */
+ * own device then only names the chip, so it may be the CPU device's model of it.
+ *
+ * You may add more once the search has begun, between calls or from the progress callback, but not the first that runs. */
 HAUL_API void haul_tuner_add_remote(haul_tuner *tuner, const char *name, const char *card, haul_tune_send send, void *context);
 
 /* Searching. A trial is settled once it has an outcome. A candidate that does not fit the chip, or needs what the chip lacks, is
@@ -192,7 +194,7 @@ HAUL_API const haul_station_info *haul_tuner_station(haul_tuner *tuner, uint32_t
 typedef struct haul_remote haul_remote;
 
 /* `device` is an id from this machine's list of devices, or "cpu:TARGET", and candidates run on it in a worker. With NULL the
- * remote only compiles. It then keeps nothing between requests, so any such remote can answer any of them. */
+ * remote only compiles, and any such remote can answer any request. It uses its machine's default cache folder. */
 HAUL_API haul_status haul_remote_create(const char *device, haul_remote **out_remote, haul_diag **out_diag);
 /* The reply lasts until the next call. A candidate's rejection is a reply, and no failure. It fails if the tuner has another
  * version of haul, or expects another device. */

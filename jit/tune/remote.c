@@ -10,6 +10,7 @@ struct haul_remote {
     hl_text posed;      /* the request that the problem points into; empty before the first */
     hl_problem problem;
     hl_worker worker;
+    haul_cache *cache; /* made for the first compile */
     hl_text reply;
 };
 
@@ -56,6 +57,7 @@ static void forget_problem(haul_remote *remote) {
 void haul_remote_destroy(haul_remote *remote) {
     if (!remote) return;
     forget_problem(remote);
+    haul_cache_destroy(remote->cache);
     hl_text_release(&remote->reply);
     hl_free(remote);
 }
@@ -99,9 +101,14 @@ static haul_status make_code(haul_remote *remote, const hl_request *request, hau
     haul_kernel *kernel = NULL;
     haul_program *program = NULL;
     haul_diag *diag = NULL;
+    if (!remote->cache)
+        HL_TRY(haul_cache_create(&(haul_cache_options){sizeof(haul_cache_options), HAUL_CACHE_NO_MEMORY, .folder = NULL},
+                                 &remote->cache, out_diag));
+    haul_compile_options options = request->options;
+    options.cache = remote->cache;
     HL_TRY(haul_kernel_parse(request->kernel, strlen(request->kernel), "<request>", NULL, 0, &kernel, out_diag));
     hl_answer answer = {0};
-    if (haul_compile(kernel, request->target, &request->options, &program, &diag) == HAUL_OK)
+    if (haul_compile(kernel, request->target, &options, &program, &diag) == HAUL_OK)
         (void)haul_program_output(program, HAUL_OUTPUT_SAVED, &answer.program, &answer.program_size, &diag);
     answer.reply = (hl_reply){(uint32_t)haul_diag_status(diag), .text = haul_diag_message(diag)};
     answer.loc = (hl_loc){haul_diag_file(diag), haul_diag_line(diag), NULL};

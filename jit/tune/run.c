@@ -13,6 +13,7 @@ typedef struct pipeline {
     hl_crew crew, turn_crew;
     haul_trial *trials[HAUL_MAX_TUNE_AHEAD]; /* oldest first */
     uint32_t first, count, capacity;
+    uint32_t stations; /* that the crews were made for */
     bool goes_on;
 } pipeline;
 
@@ -60,10 +61,16 @@ static haul_status finish_first(pipeline *p, haul_diag **out_diag) {
     return HAUL_OK;
 }
 
+static uint32_t count_stations(const haul_tuner *tuner) {
+    return tuner->stations.runners.count + tuner->stations.compilers.count;
+}
+
+static bool has_newcomers(const pipeline *p) { return count_stations(p->tuner) != p->stations; }
+
 static haul_status drive(pipeline *p, haul_diag **out_diag) {
     for (;;) {
         HL_TRY(fill(p, out_diag));
-        if (!p->goes_on || !p->count || hl_is_late(p->tuner)) return HAUL_OK;
+        if (!p->goes_on || !p->count || hl_is_late(p->tuner) || has_newcomers(p)) return HAUL_OK;
         haul_trial *trial = p->trials[p->first];
         if (trial->task.work) hl_crew_await(&p->crew, &trial->task);
         if (trial->turn_task.work) hl_crew_await(&p->turn_crew, &trial->turn_task);
@@ -71,11 +78,14 @@ static haul_status drive(pipeline *p, haul_diag **out_diag) {
     }
 }
 
+/* It ends early if a callback adds a remote. The trials on their way then keep what they have, and are the next to be taken. */
 static haul_status search(pipeline *p, haul_diag **out_diag) {
     haul_tuner *tuner = p->tuner;
     const hl_stations *stations = &tuner->stations;
     uint32_t compilers = stations->compilers.count ? stations->compilers.count : tuner->options.threads;
     uint32_t runners = hl_tuner_validates(tuner) ? stations->runners.count : 0, threads = (uint32_t)hl_max(compilers, runners);
+    p->first = p->count = 0;
+    p->stations = count_stations(tuner);
     p->capacity = tuner->learner ? (uint32_t)tuner->options.ahead : threads > 1 ? AHEAD_FOR_A_THREAD * threads : 1;
     tuner->turn_crew = runners > 1 ? &p->turn_crew : NULL;
     hl_crew_start(&p->turn_crew, runners > 1 ? runners : 0);
@@ -144,7 +154,9 @@ static haul_status require_leader(const haul_tuner *tuner, haul_diag **out_diag)
 haul_status hl_tuner_run(haul_tuner *tuner, haul_diag **out_diag) {
     pipeline p = {.tuner = tuner, .goes_on = true};
     hl_start_clock(tuner);
-    haul_status status = search(&p, out_diag);
+    haul_status status;
+    do status = search(&p, out_diag);
+    while (status == HAUL_OK && p.goes_on && has_newcomers(&p));
     if (status == HAUL_OK) status = confirm_leader(&p, out_diag);
     hl_stations_rest(&tuner->stations);
     return status == HAUL_OK && !tuner->mistake ? require_leader(tuner, out_diag) : status;

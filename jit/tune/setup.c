@@ -177,17 +177,20 @@ void haul_tuner_set_progress(haul_tuner *tuner, haul_tune_progress go_on, void *
 
 static void add_station(haul_tuner *tuner, hl_station_list *list, const char *name, hl_link link) {
     name = keep_string(tuner, name);
-    if (!tuner->mistake && !hl_stations_add(list, name, link, &tuner->problem)) (void)hl_fail_memory(&tuner->mistake);
+    if (!tuner->mistake && !hl_stations_add(&tuner->stations, list, name, link, &tuner->problem))
+        (void)hl_fail_memory(&tuner->mistake);
 }
 
 void haul_tuner_add_remote(haul_tuner *tuner, const char *name, const char *card, haul_tune_send send, void *context) {
-    if (is_open(tuner, __func__) && (!name || !send)) hl_tuner_defer(tuner, "%s: %s is NULL", __func__, name ? "send" : "name");
-    if (!is_open(tuner, __func__)) return;
+    if (tuner && (!name || !send)) hl_tuner_defer(tuner, "%s: %s is NULL", __func__, name ? "send" : "name");
+    if (!tuner || tuner->mistake) return;
     hl_stations *stations = &tuner->stations;
     hl_station_list *list = card ? &stations->runners : &stations->compilers;
     if (list->count == HL_MAX_THREADS) REFUSE("is one too many; a tuner has at most %d remotes of each kind", HL_MAX_THREADS);
     if (card && tuner->options.flags & (HAUL_TUNE_IN_PROCESS | HAUL_TUNE_ALL_GPUS))
         REFUSE("%s", "would run candidates elsewhere, so the tuner can have neither HAUL_TUNE_IN_PROCESS nor HAUL_TUNE_ALL_GPUS");
+    if (card && list->count && !list->items[0].link.send)
+        REFUSE("%s", "comes after the search began on this host's device; add the first remote that runs before that");
     if (card && stations->card && strcmp(card, stations->card) != 0)
         REFUSE("has the card '%.200s', and the others '%.200s'; times of different models cannot be compared", card,
                stations->card);

@@ -4,18 +4,21 @@
 
 #include <math.h>
 
-enum { LEAST_TIMEOUT_MS = 3000, PATIENCE = 10 };
+enum { LEAST_TIMEOUT_MS = 3000, PATIENCE = 10, HEARINGS = 3 };
 
 void hl_stations_start(hl_stations *stations) {
     *stations = (hl_stations){.lock = PTHREAD_MUTEX_INITIALIZER, .has_changed = PTHREAD_COND_INITIALIZER};
 }
 
-bool hl_stations_add(hl_station_list *list, const char *name, hl_link link, hl_problem *problem) {
-    hl_station *items = hl_realloc(list->items, (list->count + 1) * sizeof *items);
-    if (!items) return false;
-    list->items = items;
-    items[list->count++] = (hl_station){.info = {.name = name, .loss = ""}, .link = link, .worker.greeting = {name, problem}};
-    return true;
+bool hl_stations_add(hl_stations *stations, hl_station_list *list, const char *name, hl_link link, hl_problem *problem) {
+    pthread_mutex_lock(&stations->lock);
+    if (!list->items) list->items = hl_malloc(HL_MAX_THREADS * sizeof *list->items);
+    if (list->items)
+        list->items[list->count++] =
+            (hl_station){.info = {.name = name, .loss = ""}, .link = link, .worker.greeting = {name, problem}};
+    pthread_cond_broadcast(&stations->has_changed);
+    pthread_mutex_unlock(&stations->lock);
+    return list->items != NULL;
 }
 
 void hl_stations_rest(hl_stations *stations) {
@@ -124,37 +127,87 @@ static haul_status await_gauge(hl_stations *stations, hl_station *runner, haul_d
     return hand_back_runner(stations, runner, gauge(stations, runner), out_diag);
 }
 
-/* Hands the borrowed runner back. The turn stays empty if it fails. */
-static haul_status give_turn(hl_stations *stations, hl_station *runner, hl_order order, hl_turn *out_turn, haul_diag **out_diag) {
+/* Hands the borrowed runner back. The turn stays empty if it fails. A turn `in_full` is timed and judged as if it might lead. */
+static haul_status give_turn(hl_stations *stations, hl_station *runner, hl_order order, bool in_full, hl_turn *out_turn,
+                             haul_diag **out_diag) {
     haul_diag *failure = gauge(stations, runner);
     double scale = scale_of(stations, runner);
-    order.timing.best_ms = scale > 0 ? stations->best_ms / scale : 0;
+    order.timing.best_ms = scale > 0 && !in_full ? stations->best_ms / scale : 0;
     if (!failure) failure = run_order(stations, runner, order, &out_turn->verdict);
     if (!failure) out_turn->runner = runner;
     return hand_back_runner(stations, runner, failure, out_diag);
 }
 
+/* Appeals. The callers of these hold the lock too. */
+
+/* An empty turn if the runner is lost, or fails now. */
+static hl_turn consult(hl_stations *stations, hl_station *runner, hl_order order) {
+    hl_turn turn = {0};
+    if (borrow(stations, &stations->runners, runner)) (void)give_turn(stations, runner, order, true, &turn, NULL);
+    return turn;
+}
+
+/* The second turn takes the place of the first, whose runner is lost. */
+static void overrule(hl_stations *stations, hl_turn *turn, hl_turn second, const char *offence) {
+    if (borrow(stations, &stations->runners, turn->runner)) {
+        haul_diag *loss = NULL;
+        (void)hl_fail(&loss, HAUL_ERROR_DRIVER, "it %s a candidate that %s accepts: %s", offence, second.runner->info.name,
+                      turn->verdict.reason.data ? turn->verdict.reason.data : "");
+        (void)hand_back_runner(stations, turn->runner, loss, NULL);
+    }
+    hl_text_release(&turn->verdict.reason);
+    *turn = second;
+}
+
 /* A runner whose driver is too old refuses at once, and so would take most of the candidates. So the others try what one has
  * refused, up to one that is known to work. If any accepts it, that is its turn, and the first is lost. */
-static void appeal(hl_stations *stations, hl_order order, hl_turn *turn) {
+static void appeal_refusal(hl_stations *stations, hl_order order, hl_turn *turn) {
     hl_station_list *runners = &stations->runners;
     for (hl_station *other = runners->items; other < runners->items + runners->count; other++) {
-        if (other == turn->runner || !borrow(stations, runners, other)) continue;
-        hl_turn second = {0};
-        (void)give_turn(stations, other, order, &second, NULL);
+        if (other == turn->runner) continue;
+        hl_turn second = consult(stations, other, order);
         if (hl_has_passed(second.verdict.outcome) || second.verdict.outcome == HAUL_OUTCOME_DROPPED) {
-            if (borrow(stations, runners, turn->runner)) {
-                haul_diag *loss = NULL;
-                (void)hl_fail(&loss, HAUL_ERROR_DRIVER, "it refuses a candidate that %s accepts: %s", other->info.name,
-                              turn->verdict.reason.data ? turn->verdict.reason.data : "");
-                (void)hand_back_runner(stations, turn->runner, loss, NULL);
-            }
-            hl_text_release(&turn->verdict.reason);
-            *turn = second;
+            overrule(stations, turn, second, "refuses");
             return;
         }
         hl_text_release(&second.verdict.reason);
         if (second.runner && other->has_passed_any) return;
+    }
+}
+
+static bool is_mishap(haul_outcome outcome) {
+    return outcome == HAUL_OUTCOME_FAULT || outcome == HAUL_OUTCOME_TIMEOUT || outcome == HAUL_OUTCOME_WRONG;
+}
+
+static haul_outcome outcome_on(hl_stations *stations, hl_station *runner, hl_order order) {
+    hl_turn turn = consult(stations, runner, order);
+    hl_text_release(&turn.verdict.reason);
+    return turn.verdict.outcome;
+}
+
+/* Whether a candidate that failed on the suspect and passed on the witness goes on doing just that. One with a race seldom does.
+ */
+static bool is_at_fault(hl_stations *stations, hl_station *suspect, hl_station *witness, hl_order order) {
+    for (int hearing = 1; hearing < HEARINGS && !suspect->loss; hearing++)
+        if (hl_has_passed(outcome_on(stations, suspect, order)) || is_mishap(outcome_on(stations, witness, order))) return false;
+    return true;
+}
+
+/* A sick card faults, hangs or computes wrongly as a bad candidate does. So the next runner that can run it gives a second
+ * opinion. A pass there counts only if the first runner is to blame, since a candidate that is right at times is wrong. */
+static void appeal_mishap(hl_stations *stations, hl_order order, hl_turn *turn) {
+    hl_station_list *runners = &stations->runners;
+    uint32_t place = (uint32_t)(turn->runner - runners->items), count = runners->count;
+    for (uint32_t step = 1; step < count; step++) {
+        hl_turn second = consult(stations, &runners->items[(place + step) % count], order);
+        bool has_passed = hl_has_passed(second.verdict.outcome);
+        if (has_passed && is_at_fault(stations, turn->runner, second.runner, order)) {
+            overrule(stations, turn, second, "fails");
+            return;
+        }
+        hl_text_release(&second.verdict.reason);
+        if (has_passed) hl_text_add(&turn->verdict.reason, " (it passed at other times, as with a race or an unreliable card)");
+        if (has_passed || is_mishap(second.verdict.outcome)) return;
     }
 }
 
@@ -191,9 +244,10 @@ haul_status hl_stations_try(hl_stations *stations, const haul_program *program, 
     pthread_mutex_lock(&stations->lock);
     while (status == HAUL_OK && !out_turn->runner) {
         hl_station *runner = borrow(stations, &stations->runners, at_home ? first_left(&stations->runners, false) : NULL);
-        if (runner) status = give_turn(stations, runner, order, out_turn, out_diag);
+        if (runner) status = give_turn(stations, runner, order, false, out_turn, out_diag);
     }
-    if (out_turn->verdict.outcome == HAUL_OUTCOME_UNFIT) appeal(stations, order, out_turn);
+    if (out_turn->verdict.outcome == HAUL_OUTCOME_UNFIT) appeal_refusal(stations, order, out_turn);
+    else if (is_mishap(out_turn->verdict.outcome)) appeal_mishap(stations, order, out_turn);
     pthread_mutex_unlock(&stations->lock);
     return status;
 }
@@ -241,7 +295,10 @@ static void compile_remotely(hl_stations *stations, const hl_text *request, haul
 
 haul_status hl_stations_compile(hl_stations *stations, const haul_kernel *kernel, const char *target,
                                 const haul_compile_options *options, haul_program **out_program, haul_diag **out_diag) {
-    if (stations->compilers.count) {
+    pthread_mutex_lock(&stations->lock);
+    bool has_remote = stations->compilers.lost < stations->compilers.count;
+    pthread_mutex_unlock(&stations->lock);
+    if (has_remote) {
         char *text = NULL;
         hl_text request = {0};
         haul_diag *refusal = NULL;

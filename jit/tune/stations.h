@@ -1,5 +1,5 @@
 /* Where a tuner's candidates are run and compiled: this host's devices, each through a worker, and remotes. Any thread may borrow
- * a station. One that fails is lost, and its work goes to another.
+ * a station. One that fails is lost, and its work goes to another. So is one that rejects what another accepts.
  *
  * Cards of one model differ in speed. So one candidate, the yardstick, is timed on each, and a card's times are scaled by that to
  * those of the first. */
@@ -22,7 +22,7 @@ typedef struct hl_station {
 } hl_station;
 
 typedef struct hl_station_list {
-    hl_station *items;
+    hl_station *items; /* with room for HL_MAX_THREADS, so they never move */
     uint32_t count, lost;
 } hl_station_list;
 
@@ -47,8 +47,8 @@ typedef struct hl_turn {
 } hl_turn;
 
 void hl_stations_start(hl_stations *stations);
-/* While no thread has any. `name` must outlast them. False if memory ran out. */
-bool hl_stations_add(hl_station_list *list, const char *name, hl_link link, hl_problem *problem);
+/* For the tuner's thread, and a list that has room. `name` must outlast them. False if memory ran out. */
+bool hl_stations_add(hl_stations *stations, hl_station_list *list, const char *name, hl_link link, hl_problem *problem);
 /* Ends this host's workers, which start again when they are needed. */
 void hl_stations_rest(hl_stations *stations);
 void hl_stations_release(hl_stations *stations);

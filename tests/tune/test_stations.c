@@ -124,6 +124,32 @@ START_TEST(what_every_card_refuses_is_unfit) {
 }
 END_TEST
 
+/* The sick card is the first, so it gets a candidate however busy the host is. */
+START_TEST(what_a_sick_card_rejects_gets_a_second_opinion) {
+    setenv(_i ? "FAKE_DYING_CARD" : "FAKE_WRONG_CARD", "0", 1);
+    for (int is_later = 0; is_later < 2; is_later++) {
+        haul_tune_options options = {.flags = is_later ? 0 : HAUL_TUNE_ALL_GPUS};
+        haul_tuner *tuner = run(knobs_tuner(is_later ? "cuda:1" : "cuda:0", options, VALUES(64, 128, 320), VALUES(48, 40)));
+        for (uint32_t rank = 0; rank < 6; rank++)
+            ck_assert(info_at(tuner, rank)->outcome == HAUL_OUTCOME_TIMED && (!is_later || info_at(tuner, rank)->is_recalled));
+        if (!is_later) ASSERT_CONTAINS(haul_tuner_station(tuner, 0)->loss, "it fails a candidate that cuda:1 accepts: ");
+        ck_assert_str_eq(haul_tuner_station(tuner, !is_later)->loss, "");
+        end(tuner);
+    }
+}
+END_TEST
+
+START_TEST(a_candidate_that_is_right_only_at_times_stays_wrong) {
+    setenv("FAKE_GLITCH", "glitch", 1);
+    write_text("glitch", "");
+    haul_tuner *tuner = knobs_tuner("cuda", (haul_tune_options){.flags = HAUL_TUNE_ALL_GPUS}, VALUES(64), VALUES(48));
+    ASSERT_FAILS(haul_tuner_run(tuner, &diag), HAUL_ERROR_KERNEL, "it passed at other times, as with a race");
+    ck_assert_uint_eq(info_at(tuner, 0)->outcome, HAUL_OUTCOME_WRONG);
+    for (uint32_t i = 0; i < 2; i++) ck_assert_str_eq(haul_tuner_station(tuner, i)->loss, "");
+    end(tuner);
+}
+END_TEST
+
 START_TEST(the_command_uses_every_card_unless_it_is_given_one) {
 #define TUNE "haul tune knobs.haul --shape y=1 -D threads=64,128,192,256,320,384 --no-record "
     ASSERT_CONTAINS(shell(0, TUNE).out, "of the runs, and its times were scaled by 0.500.");
@@ -203,10 +229,49 @@ START_TEST(remotes_reject_what_one_process_rejects) {
     for (int i = 0; i < 2; i++) add_node(tuners[1], "cpu:gfx942", "CPU model of gfx942", 0);
     add_node(tuners[1], NULL, NULL, 0);
     assert_same_trials(run(tuners[0]), run(tuners[1]));
-    ck_assert_uint_eq(haul_tuner_station(tuners[1], 0)->runs + haul_tuner_station(tuners[1], 1)->runs, 3);
+    /* Three candidates run, and the wrong one on both. */
+    ck_assert_uint_eq(haul_tuner_station(tuners[1], 0)->runs + haul_tuner_station(tuners[1], 1)->runs, 4);
     shell(0, "cmp near/* far/*");
     end(tuners[1]);
     end(tuners[0]);
+}
+END_TEST
+
+static int32_t join_after_five(void *tuner, const haul_trial *trial) {
+    (void)trial;
+    if (haul_tuner_trial_count(tuner) >= 5 && node_count == 1) {
+        add_node(tuner, "cuda:0", "card 0", 0);
+        add_node(tuner, NULL, NULL, 0);
+    }
+    return 1;
+}
+
+START_TEST(remotes_that_join_late_are_used_and_change_no_trial) {
+    haul_tune_options options = {.flags = HAUL_TUNE_NO_RECORD | (_i ? HAUL_TUNE_RANDOM : 0), .seed = 3, .max_trials = 30};
+    haul_tuner *alone = run(knobs_tuner("cuda:0", options, THREADS, REGISTERS));
+    haul_tuner *tuner = knobs_tuner("cpu:sm_90", options, THREADS, REGISTERS);
+    add_node(tuner, "cuda:0", "card 0", 0);
+    haul_tuner_set_progress(tuner, join_after_five, tuner);
+    assert_same_trials(alone, run(tuner));
+    const haul_station_info *runner = haul_tuner_station(tuner, 1), *compiler = haul_tuner_station(tuner, 2);
+    ck_assert(runner->runs > 1 && compiler->compiles > 1 && !*runner->loss && !*compiler->loss);
+
+    haul_tuner_add_remote(alone, "late", "card 0", carry, nodes);
+    ASSERT_FAILS(haul_tuner_run(alone, &diag), HAUL_ERROR_ARGUMENT, "'late' comes after the search began on this host's device");
+    end(tuner);
+    end(alone);
+}
+END_TEST
+
+/* A second compile would put a new file in an entry's place. */
+START_TEST(a_remote_compiles_through_its_machines_cache) {
+    for (int is_later = 0; is_later < 2; is_later++) {
+        haul_tuner *tuner = knobs_tuner("cuda:0", (haul_tune_options){.flags = HAUL_TUNE_NO_RECORD}, VALUES(64, 320), VALUES(48));
+        add_node(tuner, NULL, NULL, 0);
+        ck_assert(best_of(run(tuner))->ms == 1 && haul_tuner_station(tuner, 1)->compiles == 2);
+        shell(0, is_later ? "ls -i cache | cmp - entries" : "ls -i cache > entries && test $(wc -l < entries) = 2");
+        end(tuner);
+    }
 }
 END_TEST
 
@@ -289,10 +354,14 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_card_of_another_model_is_left_alone);
     tcase_add_loop_test(tests, a_card_that_refuses_what_another_runs_is_left_out, 0, 2);
     tcase_add_test(tests, what_every_card_refuses_is_unfit);
+    tcase_add_loop_test(tests, what_a_sick_card_rejects_gets_a_second_opinion, 0, 2);
+    tcase_add_test(tests, a_candidate_that_is_right_only_at_times_stays_wrong);
     tcase_add_test(tests, the_command_uses_every_card_unless_it_is_given_one);
     tcase_add_test(tests, the_finalists_are_timed_on_one_card);
     tcase_add_loop_test(tests, remotes_that_fail_change_no_trial, 0, 2);
     tcase_add_test(tests, remotes_reject_what_one_process_rejects);
+    tcase_add_loop_test(tests, remotes_that_join_late_are_used_and_change_no_trial, 0, 2);
+    tcase_add_test(tests, a_remote_compiles_through_its_machines_cache);
     tcase_add_test(tests, with_no_runner_left_the_run_fails_and_can_go_on);
     tcase_add_test(tests, a_remote_must_be_what_the_tuner_expects);
     tcase_add_test(tests, stations_that_cannot_go_together_are_refused);

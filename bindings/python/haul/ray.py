@@ -24,6 +24,7 @@ __all__ = ["Tuner"]
 
 _MOST_REMOTES = 256  # of each kind, in the C library
 _LATECOMERS_S = 10  # GPUs that another job holds never answer, so the rest are not waited for long
+_LOOK_ROUND_S = 1  # between two looks for new nodes
 _LARGE_BYTES = 1 << 20
 
 
@@ -48,8 +49,14 @@ class _Remote(Unique):
         return bytes(ffi.buffer(reply[0], size[0]))
 
 
+@functools.cache
+def _compiler() -> _Remote:
+    """One for each of Ray's workers, since a new one would measure the cache's folder again."""
+    return _Remote(None)
+
+
 def _compile(request: bytes) -> bytes:
-    return _Remote(None).answer(request)
+    return _compiler().answer(request)
 
 
 class _Runner:
@@ -84,16 +91,17 @@ def _reason(error: BaseException) -> str:
     return f"{type(cause).__name__}: {' '.join(str(cause).split())}"
 
 
-def _start_actors(device: str | None, least: int, options: Mapping[str, object]) -> list[Any]:
-    """One for each GPU, since only haul can tell a GPU's model; or with `device`, one for each node."""
-    ray = _ray()
-    runner = ray.remote(_Runner)
-    if device is None:
-        count = max(int(ray.cluster_resources().get("GPU", 0)), least)
-        return [runner.options(**{"num_cpus": 0, "num_gpus": 1, **options}).remote() for _ in range(count)]
-    on_node = importlib.import_module("ray.util.scheduling_strategies").NodeAffinitySchedulingStrategy
-    places = [on_node(node["NodeID"], soft=False) for node in ray.nodes() if node["Alive"]]
-    return [runner.options(**{"num_cpus": 0, "scheduling_strategy": place, **options}).remote() for place in places]
+def _nodes() -> dict[str, int]:
+    """The GPUs of each that is alive, by its id."""
+    return {node["NodeID"]: int(node["Resources"].get("GPU", 0)) for node in _ray().nodes() if node["Alive"]}
+
+
+def _start_actor(node: str | None, device: str | None, options: Mapping[str, object]) -> Any:  # noqa: ANN401
+    needs: dict[str, object] = {"num_cpus": 0} if device else {"num_cpus": 0, "num_gpus": 1}
+    if node:
+        on_node = importlib.import_module("ray.util.scheduling_strategies").NodeAffinitySchedulingStrategy
+        needs["scheduling_strategy"] = on_node(node, soft=False)
+    return _ray().remote(_Runner).options(**needs | dict(options)).remote()
 
 
 def _choose(actors: list[Any], device: str | None, suits: Callable[[DeviceInfo], bool], most: int, wait_s: float) -> list[_Offer]:
@@ -143,6 +151,9 @@ class _Carrier:
                 request = self._large[1]
         return bytes(self._ray.get(actor.answer.remote(request)))
 
+    def expect_cpus(self) -> None:
+        self._is_starved = False
+
     def compile(self, request: bytes) -> bytes:
         """Ray runs a task again if its node dies, but would wait for ever for a free CPU."""
         if not self._is_starved:
@@ -187,7 +198,8 @@ class Tuner(tuning.Tuner):
     `actor_options` go to Ray for each GPU's actor. It waits `wait_s` seconds at most for a GPU, and for a compile. `threads` is
     the number of compiles at once, and by default that of the cluster's CPUs. The rest are as for `haul.Tuner`.
 
-    Your callbacks run in this process, which also keeps the one record. The trials of a node that dies go to the others.
+    Your callbacks run in this process, which also keeps the one record. The trials of a node that dies go to the others, and
+    a node that joins during a run gets its share.
     """
 
     def __init__(
@@ -216,20 +228,69 @@ class Tuner(tuning.Tuner):
         ray, chip = _ray(), target and find_target(target).name
         if not ray.is_initialized():
             ray.init()
-        self._actors = _start_actors(device, gpus, actor_options or {})
+        self._start = functools.partial(_start_actor, device=device, options=actor_options or {})
+        self._on_each_node, self._threads, self._most = device, threads, (most := min(gpus or _MOST_REMOTES, _MOST_REMOTES))
+        self._known, self._looked = _nodes(), time.monotonic()
+        self._awaited: dict[Any, Any] = {}  # the actors of new nodes, by their answers
+        # One for each GPU, since only haul can tell a GPU's model.
+        places: Iterable[str | None] = self._known if device else [None] * max(sum(self._known.values()), gpus)
+        self._actors = list(map(self._start, places))
         try:
-            most = min(gpus or _MOST_REMOTES, _MOST_REMOTES)
             offers = _choose(self._actors, device, lambda info: chip in (None, info.target) and card in info.name, most, wait_s)
             self._keep([offer.actor for offer in offers])
             super().__init__(build, space, problem, device=Device(f"cpu:{offers[0].info.target}"), threads=threads, **rest)
         except BaseException:
             self._keep([])
             raise
-        self._carrier = carrier = _Carrier(wait_s)
+        self._carrier, self._model = _Carrier(wait_s), offers[0].info
+        self._runners = self._compilers = 0
         for offer in offers:
-            self._add_remote(offer.name, offer.info.name, functools.partial(carrier.run, offer.actor))
-        for number in range(min(threads or int(ray.cluster_resources().get("CPU", 0)), _MOST_REMOTES)):
-            self._add_remote(f"compiler {number}", None, carrier.compile)
+            self._add_runner(offer.name, offer.actor)
+        self._add_compilers()
+
+    def _add_runner(self, name: str, actor: Any) -> None:  # noqa: ANN401
+        self._add_remote(name, self._model.name, functools.partial(self._carrier.run, actor))
+        self._runners += 1
+
+    def _add_compilers(self) -> None:
+        while self._compilers < min(self._threads or int(_ray().cluster_resources().get("CPU", 0)), _MOST_REMOTES):
+            self._carrier.expect_cpus()
+            self._add_remote(f"compiler {self._compilers}", None, self._carrier.compile)
+            self._compilers += 1
+
+    def _has_room(self) -> bool:
+        lost = sum(bool(station.loss) for station in self.stations[: self._runners])
+        return self._runners - lost < self._most and self._runners < _MOST_REMOTES
+
+    def _look_round(self) -> None:
+        """Asks the GPUs of new nodes what they are. With no room for more, that waits until one has been lost."""
+        self._add_compilers()
+        for node, gpus in _nodes().items() if self._has_room() else ():
+            if node not in self._known:
+                self._known[node] = gpus
+                for _ in range(1 if self._on_each_node else gpus):
+                    self._actors.append(actor := self._start(node))
+                    self._awaited[actor.open.remote(self._on_each_node)] = actor
+
+    def _recruit(self) -> None:
+        """Takes those that have answered and suit, and waits for none."""
+        ray = _ray()
+        if time.monotonic() >= self._looked + _LOOK_ROUND_S:
+            self._looked = time.monotonic()
+            self._look_round()
+        for answer in ray.wait(list(self._awaited), num_returns=len(self._awaited), timeout=0)[0] if self._awaited else ():
+            actor = self._awaited.pop(answer)
+            with contextlib.suppress(ray.exceptions.RayError):
+                name, info = ray.get(answer)
+                if (info.target, info.name) == (self._model.target, self._model.name) and self._has_room():
+                    self._add_runner(name, actor)
+                    continue
+            self._keep([each for each in self._actors if each is not actor])
+
+    def _goes_on(self, progress: Callable[[tuning.Trial], bool | None] | None, trial: Pointer) -> bool:
+        if goes_on := super()._goes_on(progress, trial):
+            self._recruit()
+        return goes_on
 
     def _add_remote(self, name: str, card: str | None, send: Callable[[bytes], bytes]) -> None:
         self._callbacks.append(_callback(send, self._postpone))

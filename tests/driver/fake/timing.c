@@ -4,7 +4,10 @@
  *   FAKE_GENERATION   the cards' chip, as in sm_N
  *   FAKE_TWO_MODELS   gives the cards different names
  *   FAKE_BROKEN_CARD  this card takes no upload
- *   FAKE_OLD_CARD     this card's driver is too old for any kernel */
+ *   FAKE_OLD_CARD     this card's driver is too old for any kernel
+ *   FAKE_WRONG_CARD   this card spoils every download
+ *   FAKE_DYING_CARD   a download from this card ends the process
+ *   FAKE_GLITCH       the download that finds this file removes it, and is spoiled */
 #include "timing.h"
 
 #include "functions.h"
@@ -52,6 +55,9 @@ unsigned cuMemcpyDtoHAsync_v2(void *to, hl_gpu_address from, size_t bytes, hl_gp
     const struct array *array = array_at(from);
     if (array->bytes) memcpy(to, array->bytes, bytes);
     else memset(to, 0, bytes);
+    const char *glitch = getenv("FAKE_GLITCH");
+    if (card() == setting("FAKE_WRONG_CARD", -1) || (glitch && unlink(glitch) == 0)) memset(to, 'x', bytes);
+    if (card() == setting("FAKE_DYING_CARD", -1)) _exit(1);
     return HL_GPU_SUCCESS;
 }
 

@@ -122,6 +122,32 @@ def test_ctrl_c_during_a_request_stops_the_search_and_loses_no_station(cluster, 
         assert [station.loss for station in tuner.stations] == ["", ""]
 
 
+def test_a_node_that_joins_during_a_search_is_used_if_it_suits(cluster):
+    manner = {"max_trials": 30, "seed": 2, "records": False}
+    with haul.ray.Tuner(knobs, SPACE, PROBLEM, target="sm_80", **manner) as alone:
+        alone.run()
+        expected = alone.trials
+    nodes = {}
+
+    def join(_trial):
+        if not nodes:
+            for chip in ("80", "90"):
+                with mock.patch.dict(os.environ, FAKE_GENERATION=chip):
+                    nodes[chip] = cluster.add_node(**NODE, num_gpus=1)
+            time.sleep(haul.ray._LOOK_ROUND_S)
+        for answer in tuner._awaited:  # or this short search would end first
+            ray.wait([answer], timeout=60)
+
+    with haul.ray.Tuner(knobs, SPACE, PROBLEM, target="sm_80", progress=join, **manner) as tuner:
+        cpus = ray.cluster_resources()["CPU"]
+        tuner.run()
+        _first, second, *compilers = tuner.stations
+        assert results(tuner.trials) == results(expected)
+        assert nodes["80"].node_id[:8] in second.name and second.runs > 1 and not second.loss
+        assert [each.name for each in compilers] == [f"compiler {number}" for number in range(int(cpus) + 2)]
+        assert len(tuner._actors) == 2
+
+
 @pytest.mark.parametrize("wrong", [{"isolate": False}, {"all_gpus": True}, {"gpus": -1}, {"device": haul.Device("cpu")}])
 def test_what_a_cluster_cannot_do_is_refused(wrong):
     with pytest.raises(haul.ArgumentError):
