@@ -70,6 +70,17 @@ static void issue(hl_warp *w, const hl_point *p, uint64_t lanes, uint32_t lane, 
     hl_copy_in(&w->threads[lane], p, copy);
 }
 
+/* How many of `most` neighbours, from `first` on, have one destination and sources that go up by `step`. */
+static uint32_t count_alike(const hl_warp *w, uint32_t first, uint32_t most, uint64_t step) {
+    uint64_t *const *frames = w->frames + first;
+    size_t at = w->frame_offset, count = 1;
+    uint64_t source = frames[0][at], destination = frames[0][at + 1];
+#pragma GCC unroll 4
+    for (; count < most; count++)
+        if (frames[count][at] != (source += step) || frames[count][at + 1] != destination) break;
+    return (uint32_t)count;
+}
+
 /* Only the checker and a fault need to know which lane moves what. Otherwise neighbours that move one run of bytes, or that all
  * fetch zeros, make one copy. This returns the lanes that it has issued, from `first` on. */
 static uint64_t issue_run(hl_warp *w, const hl_point *p, uint64_t lanes, uint32_t first, hl_lane_copy copy) {
@@ -77,9 +88,7 @@ static uint64_t issue_run(hl_warp *w, const hl_point *p, uint64_t lanes, uint32_
     if (c->checked || w->block->traced || p->shared == HL_NO_BUFFER || p->global == HL_NO_BUFFER) return 0;
     if (copy.valid != DWORD && copy.valid != 4 * DWORD) return 0;
     bool is_zeros = copy.from == (uintptr_t)hl_zeros;
-    uint64_t source = hl_frame_of(w, first)[0], step = is_zeros ? 0 : copy.valid;
-    uint32_t count = 1, most = hl_trailing_zeros(~(lanes >> first));
-    while (count < most && hl_frame_of(w, first + count)[0] == source + count * step) count++;
+    uint32_t count = count_alike(w, first, hl_trailing_zeros(~(lanes >> first)), is_zeros ? 0 : copy.valid);
     copy.bytes *= count;
     copy.valid = is_zeros ? 0 : copy.bytes;
     if (!hl_within(&c->run->buffers[p->shared], copy.to, copy.bytes) ||
@@ -93,12 +102,15 @@ static uint64_t issue_run(hl_warp *w, const hl_point *p, uint64_t lanes, uint32_
 static void load_to_lds(hl_warp *w, const hl_point *p, uint64_t lanes) {
     const uint64_t *first = hl_frame_of(w, hl_lowest(lanes));
     uint64_t size = first[2], offset = (uint64_t)(int32_t)first[3];
-    uint32_t base = uniform_destination(w, p, lanes) + (uint32_t)offset;
+    uint32_t base = (uint32_t)(first[1] + offset);
     hl_order_lanes(w, lanes);
     for (uint64_t left = lanes, issued; left; left &= ~issued) {
         uint32_t lane = hl_lowest(left);
         hl_lane_copy copy = dma_lane(base, lane, hl_frame_of(w, lane)[0] + offset, size);
-        if ((issued = issue_run(w, p, left, lane, copy))) continue;
+        issued = issue_run(w, p, left, lane, copy);
+        /* The lanes of one run agree on it. */
+        if (left == lanes && issued != lanes) uniform_destination(w, p, lanes);
+        if (issued) continue;
         issue(w, p, lanes, lane, &copy);
         issued = hl_bit(lane);
     }

@@ -5,6 +5,7 @@
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/TargetMachine.h>
+#include <llvm-c/Transforms/PassBuilder.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -76,7 +77,7 @@ static const struct {
 
 typedef struct job {
     hl_code *code;
-    const haul_program *program;
+    bool optimizes;
     hl_module module;
     hl_arena scratch;
     LLVMBuilderRef builder;
@@ -140,9 +141,9 @@ static LLVMTargetMachineRef host_machine(job *j) {
     char *triple = LLVMGetDefaultTargetTriple(), *message = NULL;
     LLVMTargetRef target;
     LLVMTargetMachineRef machine = NULL;
-    /* Optimising takes five times as long, and the time of a run goes in the model. */
+    LLVMCodeGenOptLevel level = j->optimizes ? LLVMCodeGenLevelLess : LLVMCodeGenLevelNone;
     if (!LLVMGetTargetFromTriple(triple, &target, &message))
-        machine = LLVMCreateTargetMachine(target, triple, host_cpu(), "", LLVMCodeGenLevelNone, LLVMRelocPIC, LLVMCodeModelSmall);
+        machine = LLVMCreateTargetMachine(target, triple, host_cpu(), "", level, LLVMRelocPIC, LLVMCodeModelSmall);
     LLVMDisposeMessage(triple);
     keep_message(j, message);
     if (!machine) give_up(j, "find a host target for");
@@ -167,16 +168,27 @@ static void retarget(job *j) {
 
     LLVMContextSetDiagnosticHandler(j->module.context, hear, j);
     j->builder = LLVMCreateBuilderInContext(j->module.context);
-    hl_rewrite_for_host(j->code, &j->program->unit, &j->module, j->builder, &j->scratch);
+    hl_rewrite_for_host(j->code, &j->code->program->unit, &j->module, j->builder, &j->scratch);
     LLVMValueRef entry = LLVMGetNamedFunction(module, HL_ENTRY_NAME);
     add_attribute(j, entry, "warn-stack-size", "0");
     add_attribute(j, entry, "probe-stack", "inline-asm");
     LLVMAddAttributeAtIndex(entry, (LLVMAttributeIndex)LLVMAttributeFunctionIndex,
                             LLVMCreateEnumAttribute(j->module.context, LLVMGetEnumAttributeKindForName("nounwind", 8), 0));
+    if (j->optimizes) hl_inline_hooks(entry, &j->code->program->unit, j->builder);
     char *message = NULL;
     bool broken = LLVMVerifyModule(module, LLVMReturnStatusAction, &message);
     keep_message(j, message);
     if (broken) give_up(j, "rewrite");
+}
+
+/* The gain is in keeping values in registers. All the passes of O3 take twice as long, and add nothing to that. */
+static void optimize(job *j) {
+    LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+    LLVMErrorRef error = LLVMRunPasses(j->module.module, "always-inline,function(early-cse)", j->machine, options);
+    LLVMDisposePassBuilderOptions(options);
+    if (!error) return;
+    keep_error(j, error);
+    give_up(j, "optimise");
 }
 
 static void define_routines(job *j, LLVMOrcJITDylibRef library) {
@@ -195,6 +207,7 @@ static void build(void *context) {
     job *j = context;
     hl_code *code = j->code;
     retarget(j);
+    if (j->optimizes) optimize(j);
     require(j, LLVMOrcCreateLLJIT(&code->jit, NULL));
     LLVMOrcExecutionSessionSetErrorReporter(LLVMOrcLLJITGetExecutionSession(code->jit), keep_error, j);
     LLVMOrcJITDylibRef library = LLVMOrcLLJITGetMainJITDylib(code->jit);
@@ -214,13 +227,14 @@ static void build(void *context) {
     memcpy((void *)&code->entry, &entry, sizeof entry);
 }
 
-haul_status hl_code_create(const haul_program *program, hl_code **out_code, haul_diag **out_diag) {
+haul_status hl_code_create(const haul_program *program, bool optimizes, hl_code **out_code, haul_diag **out_diag) {
     hl_register_targets();
     hl_code *code = hl_malloc(sizeof *code);
     if (!code) return hl_fail_memory(out_diag);
     code->arena.escape = &code->escape;
+    code->program = program;
 
-    job j = {.code = code, .program = program, .scratch.escape = &code->escape};
+    job j = {.code = code, .optimizes = optimizes, .scratch.escape = &code->escape};
     haul_status status = hl_program_lower_for_cpu(program, &j.module, out_diag);
     if (status == HAUL_OK) status = hl_try(&code->escape, build, &j, out_diag);
     if (code->jit) LLVMOrcExecutionSessionSetErrorReporter(LLVMOrcLLJITGetExecutionSession(code->jit), drop_error, NULL);

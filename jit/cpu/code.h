@@ -113,6 +113,7 @@ typedef void hl_entry(hl_thread *t, void **params);
 
 typedef struct hl_code {
     hl_entry *entry;
+    const haul_program *program;
     LLVMOrcLLJITRef jit;
     hl_arena arena;
     hl_escape escape;
@@ -123,11 +124,14 @@ typedef struct hl_code {
     bool has_peers;       /* it has a view of another block's shared memory */
     size_t local_bytes;   /* a thread's arrays, which lie off its stack; a multiple of HL_LOCAL_ALIGN */
     size_t frame_bytes;   /* the kernel's own use of the stack */
+    /* Instructions: all, and those of the smallest loop, or 0. */
+    uint32_t length, loop_length;
 } hl_code;
 
 enum { HL_LOCAL_ALIGN = 128 };
 
-haul_status hl_code_create(const haul_program *program, hl_code **out_code, haul_diag **out_diag);
+/* The program must outlive the code. Optimised code suits only runs with HAUL_CHECK_OFF alone. */
+haul_status hl_code_create(const haul_program *program, bool optimizes, hl_code **out_code, haul_diag **out_diag);
 void hl_code_destroy(hl_code *code);
 
 /* Rewrites a module, which has the host's data layout by now, so that HL_ENTRY_NAME is its only function. It throws through the
@@ -136,6 +140,9 @@ void hl_rewrite_for_host(hl_code *code, const hl_unit *unit, const hl_module *mo
 
 /* Makes a rewritten block's loads and stores of the frame quicker to compile. */
 void hl_tidy_frame(LLVMBasicBlockRef block, LLVMValueRef frame, LLVMBuilderRef builder);
+
+/* Readies a rewritten module for LLVM's passes, which must inline what this adds. */
+void hl_inline_hooks(LLVMValueRef entry, const hl_unit *unit, LLVMBuilderRef builder);
 
 /* What the code calls before an access. It returns the host's address. `extra` is the length of a fill or move, what a
  * compare-and-swap expects, or what an exchange of integers stores. */

@@ -257,14 +257,14 @@ static haul_status event_elapsed(haul_device *device, void *start, void *end, do
 }
 
 static haul_status load(haul_function *function, haul_diag **out_diag) {
-    hl_code *code = NULL;
+    hl_tiers *tiers = NULL;
     haul_status status = hl_program_exchange_for_guarded(&function->program, out_diag);
-    if (status == HAUL_OK) status = hl_code_create(function->program, &code, out_diag);
-    function->module = code;
+    if (status == HAUL_OK) status = hl_tiers_create(function->program, &tiers, out_diag);
+    function->module = tiers;
     return status;
 }
 
-static void unload(haul_function *function) { hl_code_destroy(function->module); }
+static void unload(haul_function *function) { hl_tiers_destroy(function->module); }
 
 static haul_status encode_map(haul_device *device, const hl_tensor_layout *layout, void *out_map, haul_diag **out_diag) {
     (void)device, (void)out_diag;

@@ -20,6 +20,14 @@ static void read_lane(hl_warp *w, const hl_point *p, uint64_t lanes) {
 
 static void permute(hl_warp *w, const hl_point *p, uint64_t lanes) {
     uint32_t offset = w->frame_offset, last = w->threads->run->warp_size - 1, results = p->results;
+    if (lanes == UINT64_MAX) {
+#pragma GCC unroll 4
+        for (uint32_t lane = 0; lane < HL_MAX_WARP; lane++) {
+            uint64_t *frame = w->frames[lane] + offset;
+            frame[results] = (w->frames[frame[0] / DWORD % HL_MAX_WARP] + offset)[1];
+        }
+        return;
+    }
     HL_EACH_LANE (lane, lanes) {
         uint64_t *frame = w->frames[lane] + offset, from = frame[0] / DWORD & last;
         frame[results] = lanes >> from & 1 ? w->frames[from][offset + 1] : 0;

@@ -7,6 +7,7 @@
 #include "cpu/cpu.h"
 #include "cpu/fiber.h"
 #include "cpu/pages.h"
+#include "cpu/tiers.h"
 
 #include <stdalign.h>
 
@@ -46,12 +47,14 @@ typedef struct hl_findings {
 } hl_findings;
 
 typedef struct hl_run {
-    const hl_code *code;
+    hl_tiers *tiers;
+    const hl_code *code; /* the first of those */
     const hl_target *target;
     const hl_signature *signature;
     const hl_dispatch *dispatch;
     haul_check_options options;
     bool checked, early, counts_banks, lockstep;
+    bool is_plain; /* it is not checked or traced, counts no banks, and lands its copies late */
     uint32_t warp_size, block_threads, block_warps, cluster_blocks, cluster_threads;
     uint32_t cluster_grid[3];
     uint64_t grid_clusters, clusters; /* and those of them that are to run */
@@ -284,6 +287,7 @@ struct hl_cluster {
     /* Each cluster starts with zeros from here on. */
     hl_thread *current; /* whose stack is in use */
     hl_warp *warp;      /* whose lanes are taking their turns; NULL to choose anew */
+    hl_entry *entry;
     hl_fiber home;
     uint64_t number, turn; /* in the grid, and in the order of the run */
     uint64_t random;
@@ -422,6 +426,11 @@ uint64_t hl_extreme(haul_type type, bool maximises, uint64_t old, uint64_t opera
 /* The lanes whose bool `operand` is true. */
 uint64_t hl_ballot(const hl_warp *w, uint64_t lanes, uint32_t operand);
 
+/* nvidia.c */
+
+/* cp.async in the form that bypasses L1, and the commit and the wait of any form. */
+hl_thread_model hl_copy_piece, hl_commit_pieces, hl_wait_for_pieces;
+
 /* barrier.c */
 
 /* `warps` is how many the barrier takes. */
@@ -438,6 +447,10 @@ static inline bool hl_within(const hl_buffer *buffer, uint64_t address, uint64_t
 
 static inline bool hl_is_in_named(const hl_run *run, uint32_t named, uint64_t address, uint64_t bytes) {
     return named != HL_NO_BUFFER && hl_within(&run->buffers[named], address, bytes);
+}
+
+static inline hl_clearing hl_clearing_of(uint64_t start, uint64_t bytes) {
+    return (hl_clearing){start, bytes < HL_PIECE_BYTES ? 0 : bytes - HL_PIECE_BYTES + 1};
 }
 
 static inline bool hl_is_clear(const hl_run *run, uint32_t named, uint64_t address) {

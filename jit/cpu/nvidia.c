@@ -108,7 +108,7 @@ static inline __attribute__((always_inline)) void issue_piece(hl_thread *t, uint
 }
 
 /* The form that bypasses L1 has one size, and its bytes are mostly all valid or none. */
-static void copy_piece(hl_thread *t, const hl_point *p, uint64_t *frame) {
+void hl_copy_piece(hl_thread *t, const hl_point *p, uint64_t *frame) {
     uint64_t to = frame[0], from = frame[1], valid = p->model->detail ? frame[2] : HL_PIECE_BYTES;
     if (!hl_is_clear(t->run, p->shared, to) || t->copies.count == t->copies.capacity || (to | from) % HL_PIECE_BYTES)
         copy(t, p, frame);
@@ -117,7 +117,7 @@ static void copy_piece(hl_thread *t, const hl_point *p, uint64_t *frame) {
     else copy(t, p, frame);
 }
 
-static void commit(hl_thread *t, const hl_point *p, uint64_t *frame) {
+void hl_commit_pieces(hl_thread *t, const hl_point *p, uint64_t *frame) {
     (void)p, (void)frame;
     hl_queue_commit(&t->copies);
 }
@@ -129,9 +129,9 @@ static HL_IN_FULL void wait(hl_thread *t, const hl_point *p, uint64_t *frame) {
 }
 
 /* Where the groups' times are their numbers, and no checker needs to know of the wait. */
-static void wait_for_pieces(hl_thread *t, const hl_point *p, uint64_t *frame) {
+void hl_wait_for_pieces(hl_thread *t, const hl_point *p, uint64_t *frame) {
     hl_copy_queue *queue = &t->copies;
-    if (t->run->options.flags != HAUL_CHECK_OFF || queue->group_times || frame[0] > HL_MAX_WAIT_COUNT) {
+    if (!t->run->is_plain || queue->group_times || frame[0] > HL_MAX_WAIT_COUNT) {
         wait(t, p, frame);
         return;
     }
@@ -198,11 +198,11 @@ const hl_model hl_nvidia_models[] = {
     {NVVM "redux.sync.or", NULL, reduce, HL_MODEL_MASKED_SECOND | HL_MODEL_PURE, HAUL_REDUCE_OR},
     {NVVM "redux.sync.xor", NULL, reduce, HL_MODEL_MASKED_SECOND | HL_MODEL_PURE, HAUL_REDUCE_XOR},
 
-    {NVVM "cp.async.cg.shared.global.#", copy_piece, NULL, HL_MODEL_COPIES, false},
-    {NVVM "cp.async.cg.shared.global.#.s", copy_piece, NULL, HL_MODEL_COPIES, true},
+    {NVVM "cp.async.cg.shared.global.#", hl_copy_piece, NULL, HL_MODEL_COPIES, false},
+    {NVVM "cp.async.cg.shared.global.#.s", hl_copy_piece, NULL, HL_MODEL_COPIES, true},
     {NVVM "cp.async.ca.shared.global.#", copy, NULL, HL_MODEL_COPIES, false},
     {NVVM "cp.async.ca.shared.global.#.s", copy, NULL, HL_MODEL_COPIES, true},
-    {NVVM "cp.async.commit.group", .alone = commit},
-    {NVVM "cp.async.wait.group", wait_for_pieces, NULL, HL_MODEL_COPIES, 0},
+    {NVVM "cp.async.commit.group", .alone = hl_commit_pieces},
+    {NVVM "cp.async.wait.group", hl_wait_for_pieces, NULL, HL_MODEL_COPIES, 0},
     {0},
 };

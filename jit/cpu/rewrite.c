@@ -20,6 +20,7 @@ typedef struct local {
 typedef struct loop {
     hl_point *head;
     LLVMValueRef call; /* of hl_on_loop, which follows its phis */
+    uint32_t start;    /* the code's length there */
     /* Outside its inner loops: it has an atomic read; it has something else that a thread or the host could tell from none. */
     bool polls, acts;
 } loop;
@@ -551,6 +552,8 @@ static void close_loops(rewriter *r, uint32_t depth) {
     while (r->loops.count > depth) {
         const loop *l = &r->loops.items[--r->loops.count];
         l->head->position = r->position++;
+        uint32_t length = r->code->length - l->start;
+        if (!r->code->loop_length || length < r->code->loop_length) r->code->loop_length = length;
         if (l->polls && !l->acts) hook_spin(r, l);
     }
 }
@@ -566,13 +569,14 @@ static void rewrite_block(rewriter *r, const hl_flow_block *block) {
         head->model = &hl_loop_model;
         LLVMPositionBuilderBefore(r->b, next);
         LLVMValueRef call = call_hook(r, (uintptr_t)hl_on_loop, r->nothing, head, r->frame, NULL);
-        HL_PUSH(r->scratch, r->loops, (loop){.head = head, .call = call});
+        HL_PUSH(r->scratch, r->loops, (loop){.head = head, .call = call, .start = r->code->length});
         /* If anything can join this, the loop is one in which a wave's lanes meet here. */
         if (is_lockstep) r->meeting = (hl_meeting){call, call, head, 0, 1, r->code->points.count};
     }
     for (LLVMValueRef instruction; (instruction = next);) {
         next = LLVMGetNextInstruction(instruction);
         rewrite_instruction(r, instruction);
+        r->code->length++;
     }
 }
 

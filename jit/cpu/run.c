@@ -40,28 +40,29 @@ static void set_up_threads(hl_block *block, const uint32_t *position, hl_clock *
     hl_cluster *c = block->cluster;
     const hl_run *run = c->run;
     const uint32_t *shape = run->dispatch->native.block, *grid = run->dispatch->native.grid;
-    const hl_thread first = {.run = run,
-                             .cluster = c,
-                             .block = block,
-                             .knows = {clock, {[HL_STEPS] = 1}},
-                             .registers = {[HL_REG_BLOCK] = position[0],
-                                           position[1],
-                                           position[2],
-                                           grid[0],
-                                           grid[1],
-                                           grid[2],
-                                           shape[0],
-                                           shape[1],
-                                           shape[2],
-                                           0,
-                                           block->rank,
-                                           run->cluster_blocks}};
+    const uint32_t registers[HL_REGISTER_COUNT] = {[HL_REG_BLOCK] = position[0],
+                                                   position[1],
+                                                   position[2],
+                                                   grid[0],
+                                                   grid[1],
+                                                   grid[2],
+                                                   shape[0],
+                                                   shape[1],
+                                                   shape[2],
+                                                   0,
+                                                   block->rank,
+                                                   run->cluster_blocks};
     if (clock) clock->references += run->block_threads;
     uint32_t x = 0, y = 0, z = 0, index = block->rank * run->block_threads;
     hl_thread *t = block->threads;
     for (hl_warp *w = block->warps; w < block->warps + run->block_warps; w++) {
         for (uint32_t lane = 0, lanes = hl_count_of(w->all); lane < lanes; lane++, t++, index++) {
-            *t = first;
+            memcpy(t->registers, registers, sizeof registers);
+            t->run = run;
+            t->cluster = c;
+            t->block = block;
+            t->knows.clock = clock;
+            t->knows.own[HL_STEPS] = 1;
             t->warp = w;
             t->index = index;
             t->lane = t->registers[HL_REG_LANE] = lane;
@@ -95,16 +96,29 @@ static void set_up_block(hl_cluster *c, uint32_t rank, hl_clock *clock) {
     for (uint32_t i = 0; i < run->block_warps; i++) {
         uint32_t first = i * run->warp_size, lanes = (uint32_t)hl_min(run->warp_size, run->block_threads - first);
         uint64_t all = UINT64_MAX >> (HL_MAX_WARP - lanes);
-        block->warps[i] = (hl_warp){.ready = all, .all = all, .threads = &block->threads[first], .block = block, .index = i};
+        hl_warp *w = &block->warps[i];
+        w->ready = w->all = all;
+        w->threads = &block->threads[first];
+        w->block = block;
+        w->index = i;
     }
     set_up_threads(block, position, clock);
+}
+
+/* Its threads are known from the start, and its trips as they are made. */
+static uint64_t work_of(const hl_run *run, uint64_t clusters) {
+    return hl_tiers_work(run->tiers, clusters * run->cluster_threads, atomic_load(&run->dispatch->progress[HAUL_PROGRESS_TRIPS]));
 }
 
 static void set_up_cluster(hl_cluster *c, uint64_t turn) {
     hl_run *run = c->run;
     hl_pool_rewind(&c->pool);
     memset((void *)&c->current, 0, sizeof *c - offsetof(hl_cluster, current));
+    /* Assigning each whole struct, which is mostly zeros, would take three times as long. */
+    memset(c->threads, 0, run->cluster_threads * sizeof *c->threads);
+    memset(c->warps, 0, c->warp_count * sizeof *c->warps);
     c->turn = turn;
+    c->entry = run->is_plain ? hl_tiers_choose(run->tiers, work_of(run, run->clusters)) : run->code->entry;
     c->number = hl_cluster_in_turn(run, turn);
     c->live = run->cluster_threads;
     hl_clock *clock = c->checked ? hl_clock_create(c) : NULL;
@@ -163,7 +177,8 @@ static void furnish(worker *w, hl_cluster *c) {
 
 static bool borrow_stacks(const worker *w, hl_cluster *c) {
     if (!c->stacks)
-        c->stacks = hl_stacks_borrow(w->device, w->run->cluster_threads, w->run->code->frame_bytes + MODEL_STACK_BYTES);
+        c->stacks = hl_stacks_borrow(w->device, w->run->cluster_threads,
+                                     w->run->code->frame_bytes + HL_SPARE_FRAME_BYTES + MODEL_STACK_BYTES);
     return c->stacks != NULL;
 }
 
@@ -286,6 +301,7 @@ static bool run_workers(hl_run *run, haul_device *device) {
     give_up_seats(run, wanted - count);
     if (count) work(workers);
     for (uint32_t i = 1; i < count; i++) (void)pthread_join(workers[i].thread, NULL);
+    if (run->is_plain) atomic_fetch_add(&run->tiers->work, work_of(run, atomic_load(&run->ended)));
     hl_free(workers);
     return count > 0 && !atomic_load(&run->out_of_memory);
 }
@@ -339,15 +355,14 @@ static bool list_buffers(hl_run *run, haul_device *device) {
     return true;
 }
 
-/* Shared memory has none in a run that is checked or traced, that counts banks, or whose copies land early. */
+/* Shared memory has them only in a plain run. */
 static bool list_clearings(hl_run *run) {
     uint32_t named = run->signature->params.count + run->signature->shared.count;
     run->clearings = hl_malloc((named + 1) * sizeof *run->clearings);
     for (uint32_t i = 0; run->clearings && i < named; i++) {
         const hl_buffer *buffer = &run->buffers[i];
-        bool is_clear = buffer->array ? run->options.flags == HAUL_CHECK_OFF : !buffer->watched;
-        if (is_clear && buffer->bytes >= HL_PIECE_BYTES)
-            run->clearings[i + 1] = (hl_clearing){buffer->start, buffer->bytes - HL_PIECE_BYTES + 1};
+        if (buffer->array ? run->is_plain : !buffer->watched)
+            run->clearings[i + 1] = hl_clearing_of(buffer->start, buffer->bytes);
     }
     return run->clearings != NULL;
 }
@@ -395,6 +410,7 @@ static haul_status plan(hl_run *run, haul_function *function, void *stream, haul
     if (run->dispatch->checks) run->options = *run->dispatch->checks;
     if (!run->options.step_limit) run->options.step_limit = DEFAULT_STEP_LIMIT;
     run->checked = !(run->options.flags & HAUL_CHECK_OFF);
+    run->is_plain = run->options.flags == HAUL_CHECK_OFF;
     run->early = run->options.flags & HAUL_CHECK_EARLY_COPIES;
     run->counts_banks = run->options.flags & HAUL_CHECK_BANK_CONFLICTS;
     run->lockstep = target->vendor == HAUL_VENDOR_AMD;
@@ -459,7 +475,9 @@ static haul_status deliver(hl_run *run, haul_diag **out_diag) {
 haul_status hl_cpu_launch(haul_function *function, const hl_dispatch *dispatch, void *stream, haul_diag **out_diag) {
     hl_cpu_results_destroy(*dispatch->results);
     *dispatch->results = NULL;
-    hl_run run = {.code = function->module,
+    hl_tiers *tiers = function->module;
+    hl_run run = {.tiers = tiers,
+                  .code = tiers->first,
                   .target = function->program->unit.target,
                   .signature = &function->program->unit.signature,
                   .dispatch = dispatch,

@@ -149,25 +149,28 @@ HL_IN_FULL void hl_suspend(hl_thread *t) {
     if (next != t) hl_fiber_switch(&t->fiber, fiber_of(next));
 }
 
-/* Most switches are from here to the next lane, so that case saves no registers and leaves nothing on the stack. */
+static HL_IN_FULL void start_next(hl_thread *t, hl_thread *next) { hl_fiber_switch(&t->fiber, fiber_of(next)); }
+
+/* Most switches are from here to the next lane, so that case saves no registers and leaves nothing on the stack. It only tests
+ * the masks, and does not compute the lane from them, so the processor can go on before it has loaded them. */
 void hl_meet(hl_thread *t, const hl_point *p, uint64_t *frame) {
     hl_warp *w = t->warp;
-    hl_cluster *c = t->cluster;
+    uint32_t lane = t->lane;
+    uint64_t ready = w->ready;
     if (w->common != p) w->common = w->parked ? NULL : p;
-    w->at[t->lane] = p;
-    w->frames[t->lane] = frame;
-    w->parked |= hl_bit(t->lane);
-    hl_thread *next = w->ready && !t->run->options.seed ? &w->threads[hl_lowest(w->ready)] : NULL;
-    if (!next || !next->fiber.stack) {
+    w->at[lane] = p;
+    w->frames[lane] = frame;
+    w->parked |= hl_bit(lane);
+    hl_thread *next = t + 1;
+    if (!ready || hl_lowest(ready) != lane + 1 || t->run->options.seed) {
         hl_suspend(t);
         return;
     }
-    w->ready &= w->ready - 1;
-    c->current = next;
-    if (w->ready) {
-        /* The lane after that will read its saved registers and its results. */
-        __builtin_prefetch(next[1].fiber.stack);
-        __builtin_prefetch(w->frames[next->lane + 1]);
+    w->ready = ready & (ready - 1);
+    t->cluster->current = next;
+    if (!next->fiber.stack) {
+        start_next(t, next);
+        return;
     }
     hl_fiber_jump(&t->fiber, &next->fiber);
 }
@@ -268,7 +271,7 @@ static void end_block(hl_block *block) {
 static void run_thread(hl_thread *t) {
     hl_cluster *c = t->cluster;
     t->slice = fresh_slice(c);
-    t->run->code->entry(t, t->run->dispatch->native.params);
+    c->entry(t, t->run->dispatch->native.params);
     if (t->last_store) hl_bulk_exit(t);
     if (t->maps) hl_made_maps_exit(t);
     t->warp->exited |= hl_bit(t->lane);

@@ -1,6 +1,9 @@
 /* Fails each allocation of a load and of a launch in turn. Most of those happen on a fiber, in the middle of the model. */
 #include "fixture.h"
 
+#include "cpu/tiers.h"
+#include "driver/backend.h"
+
 #include <stdatomic.h>
 
 /* The linker sends the library's calls here. */
@@ -70,8 +73,26 @@ START_TEST(a_load_survives_any_failed_allocation) {
 }
 END_TEST
 
+START_TEST(the_first_tier_stays_if_the_second_cannot_be_made) {
+    fixture f = fixture_create(text, "sm_80", NULL);
+    hl_tiers *tiers = f.run.function->module;
+    atomic_store(&tiers->work, UINT64_MAX / 2);
+    int failures = 0;
+    for (bool failed = true; failed; failures += failed) {
+        atomic_store(&tiers->is_begun, false);
+        countdown = failures + 1;
+        hl_entry *entry = hl_tiers_choose(tiers, 0);
+        failed = atomic_exchange(&countdown, 0) <= 0;
+        ck_assert((entry == tiers->first->entry) == failed);
+    }
+    ck_assert_int_gt(failures, 3);
+    fixture_destroy(&f);
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_test(tests, a_launch_survives_any_failed_allocation);
     tcase_add_test(tests, a_grid_barrier_survives_any_failed_allocation);
     tcase_add_test(tests, a_load_survives_any_failed_allocation);
+    tcase_add_test(tests, the_first_tier_stays_if_the_second_cannot_be_made);
 }

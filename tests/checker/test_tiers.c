@@ -1,0 +1,186 @@
+/* The optimised host code: when it is made, and that it does what the first tier does. */
+#include "fixture.h"
+
+#include "cpu/tiers.h"
+#include "driver/backend.h"
+#include "kernels.h"
+
+#include <glob.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool is_optimised(const haul_function *function) { return atomic_load(&((hl_tiers *)function->module)->second) != NULL; }
+
+static void optimise(const haul_function *function) {
+    hl_tiers_choose(function->module, UINT64_MAX / 2);
+    ck_assert(is_optimised(function));
+}
+
+static const char sums[] = "haul 1\n"
+                           "kernel sums(y: write u32[?], trips: i32) {\n"
+                           "    block 32; grid(dim(y, 0) / 32)\n"
+                           "    let own = block_id(0) * 32 + thread_id(0)\n"
+                           "    var sum = convert(u32, own)\n"
+                           "    for i in 0..trips { sum = sum * 3 + 1 }\n"
+                           "    y[own] = sum\n"
+                           "}";
+
+static void run_sums(fixture *f, uint32_t flags, int trips) {
+    haul_launch_set_int(f->run.launch, "trips", trips);
+    fixture_launch_clean(f, (haul_check_options){.flags = flags});
+    uint32_t factor = 1, addend = 0, wrong = 0;
+    for (int i = 0; i < trips; i++) factor *= 3, addend = addend * 3 + 1;
+    for (uint32_t i = 0; i < FIXTURE_LENGTH; i++) wrong += ((const uint32_t *)f->views[0])[i] != i * factor + addend;
+    ck_assert_uint_eq(wrong, 0);
+    ck_assert_uint_eq(haul_launch_progress(f->run.launch, HAUL_PROGRESS_TRIPS), (uint64_t)trips * FIXTURE_LENGTH);
+}
+
+START_TEST(only_enough_unchecked_work_is_optimised) {
+    enum { FEW = 10, MANY = 4000 };
+    fixture f = fixture_create(sums, "sm_90", NULL);
+    run_sums(&f, HAUL_CHECK_OFF, FEW);
+    run_sums(&f, 0, MANY);
+    ck_assert(!is_optimised(f.run.function));
+    /* In the middle of one launch, or over several. */
+    for (int i = 0; i < (_i ? 8 : 1); i++) run_sums(&f, HAUL_CHECK_OFF, _i ? MANY / 8 : MANY);
+    ck_assert(is_optimised(f.run.function));
+    run_sums(&f, HAUL_CHECK_OFF, FEW);
+    run_sums(&f, 0, FEW);
+    fixture_destroy(&f);
+}
+END_TEST
+
+/* One cluster, so that no host threads race. */
+static void compare_tiers(fixture *first, fixture *second, uint64_t seed, const char *name) {
+    haul_check_options checks = {.flags = HAUL_CHECK_OFF, .seed = seed, .step_limit = 1 << 16, .sample_blocks = 1};
+    haul_status expected = fixture_launch(first, checks), status = fixture_launch(second, checks);
+    const haul_finding *a = haul_launch_finding(first->run.launch, 0), *b = haul_launch_finding(second->run.launch, 0);
+    /* A finding outside every buffer shows a host's address. */
+    bool agrees = status == expected && (!a || (a->kind == b->kind && a->at.line == b->at.line && a->repeats == b->repeats &&
+                                                a->at.thread[0] == b->at.thread[0] && a->index[0] == b->index[0]));
+    ck_assert_msg(agrees, "%s, seed %d: %.1000s\nbut optimised: %.1000s", name, (int)seed, haul_diag_text(first->diag),
+                  haul_diag_text(second->diag));
+    for (int i = 0; i < FIXTURE_VIEWS; i++)
+        ck_assert_msg(!first->views[i] || !memcmp(first->views[i], second->views[i], first->bytes[i]),
+                      "%s, seed %d: view %d differs", name, (int)seed, i);
+    ck_assert_uint_eq(haul_launch_progress(second->run.launch, HAUL_PROGRESS_TRIPS),
+                      haul_launch_progress(first->run.launch, HAUL_PROGRESS_TRIPS));
+}
+
+/* Each copy and access takes the case that is in line, or leaves it, by the arguments. The count is not known to be 4 or 0. */
+static const char ring[] =
+    "haul 1\n"
+    "kernel ring(x: read f32[?] rows_aligned(16), y: write f32[?] rows_aligned(16), valid: i32,\n"
+    "            trips: i32, waits: i32, mixes: i32, beyond: i32) {\n"
+    "    block 32; grid(1)\n"
+    "    shared slots: f32[20, 128]\n"
+    "    shared other: f32[32]\n"
+    "    let own = 4 * thread_id(0)\n"
+    "    for i in 0..trips {\n"
+    "        copy_async_masked(slots[i, own], x[8192 - 128 * trips + 128 * i + own + 4 * beyond], valid, count=4,\n"
+    "                          flags=bypass_l1 | zero_fill)\n"
+    "        if mixes != 0 && i == 1 { copy_async(other[thread_id(0)], x[own], 1) }\n"
+    "        commit()\n"
+    "    }\n"
+    "    if waits == 1 { wait_groups(2) }\n"
+    "    if waits == 2 { wait_groups(0) }\n"
+    "    for i in 0..trips { y[128 * i + own] = load(slots[i, own], 4) }\n"
+    "    y[4096 + thread_id(0)] = other[thread_id(0)]\n"
+    "}";
+
+START_TEST(copies_land_as_late_and_keep_their_bounds) {
+    static const char *const names[] = {"valid", "trips", "waits", "mixes", "beyond"};
+    static const struct {
+        int values[COUNT_OF(names)], landed; /* slots, or -1 for a finding */
+    } runs[] = {{{4, 5, 0, 0, 0}, 0},   {{4, 5, 1, 0, 0}, 3},  {{4, 20, 2, 0, 0}, 20},
+                {{4, 20, 1, 1, 0}, 18}, {{0, 5, 1, 0, 0}, 3},  {{2, 5, 1, 0, 0}, 3},
+                {{4, 21, 2, 0, 0}, -1}, {{4, 5, 2, 0, 1}, -1}, {{4, 5, 2, 0, -2048}, -1}};
+    fixture first = fixture_create(ring, "sm_80", NULL), second = fixture_create(ring, "sm_80", NULL);
+    optimise(second.run.function);
+    for (int r = 0; r < COUNT_OF(runs); r++) {
+        for (int i = 0; i < COUNT_OF(names); i++) {
+            haul_launch_set_int(first.run.launch, names[i], runs[r].values[i]);
+            haul_launch_set_int(second.run.launch, names[i], runs[r].values[i]);
+        }
+        compare_tiers(&first, &second, 0, "ring");
+        int landed = second.diag ? -1 : 0;
+        const float *y = second.views[1];
+        for (int i = 0; !second.diag && i < runs[r].values[1]; i++) landed += y[128 * i] >= 0; /* junk is a NaN */
+        ck_assert_msg(landed == runs[r].landed, "run %d lands %d: %s", r, landed, haul_diag_text(second.diag));
+    }
+    fixture_destroy(&first);
+    fixture_destroy(&second);
+}
+END_TEST
+
+static glob_t files;
+
+/* The faults that show in an unchecked run. */
+static bool shows_unchecked(const char *text) {
+    static const char *const kinds[] = {"out-of-bounds", "misaligned", "division", "step-limit", "assertion"};
+    bool shows = false;
+    for (int i = 0; i < COUNT_OF(kinds); i++)
+        shows |= !strncmp(strstr(text, "# finds: ") + strlen("# finds: "), kinds[i], strlen(kinds[i]));
+    return shows;
+}
+
+START_TEST(faulty_kernels_do_the_same) {
+    static char text[FIXTURE_TEXT_SIZE];
+    bool is_thorough = getenv("HAUL_TEST_THOROUGH");
+    int compared = 0;
+    glob(FIXTURE_FOLDER "cases/*.haul", 0, NULL, &files);
+    for (size_t i = 0; i < files.gl_pathc; i++) {
+        const char *name = files.gl_pathv[i] + strlen(FIXTURE_FOLDER);
+        read_case_file(name, text);
+        if (!is_thorough && !shows_unchecked(text)) continue;
+        char target[16];
+        ck_assert_int_eq(sscanf(strstr(text, "# on: "), "# on: %15s", target), 1);
+        fixture first = fixture_create(text, target, NULL), second = fixture_create(text, target, NULL);
+        optimise(second.run.function);
+        for (uint64_t seed = 0; seed < 3; seed++) compare_tiers(&first, &second, seed, name);
+        fixture_destroy(&first);
+        fixture_destroy(&second);
+        compared++;
+    }
+    globfree(&files);
+    ck_assert_int_gt(compared, 5);
+}
+END_TEST
+
+static void run_reference(const ref_kernel *kernel, haul_device *device) {
+    ref_problem problem = ref_problem_small(kernel);
+    ref_data data;
+    haul_function *function;
+    haul_launch *launch;
+    char message[REF_MESSAGE_SIZE];
+    ck_assert(ref_data_create(&data, &problem, 1));
+    ASSERT_OK(ref_load_launch(&problem, kernel->main, device, &function, &launch, &diag));
+    optimise(function);
+    haul_launch_set_checks(launch, &(haul_check_options){sizeof(haul_check_options), .flags = HAUL_CHECK_OFF});
+    ASSERT_OK(ref_run(&data, device, launch, &diag));
+    ck_assert_msg(ref_data_check(&data, message), "%s: %s", kernel->name, message);
+    haul_launch_destroy(launch);
+    haul_function_destroy(function);
+    ref_data_release(&data);
+}
+
+START_TEST(reference_kernels_are_right) {
+    haul_device *device = open_device(_i ? "cpu:gfx942" : "cpu:sm_90");
+    const haul_target *target;
+    ASSERT_OK(haul_target_find(haul_device_get_info(device)->target, &target, &diag));
+    for (uint32_t i = 0; i < ref_kernel_count(); i++) {
+        const ref_kernel *kernel = ref_kernel_at(i);
+        bool is_usual = kernel == &ref_stream || kernel == &ref_softmax || kernel == &ref_stencil || kernel == &ref_gemm;
+        if (ref_kernel_suits(kernel, target) && (is_usual || getenv("HAUL_TEST_THOROUGH"))) run_reference(kernel, device);
+    }
+    haul_device_destroy(device);
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, only_enough_unchecked_work_is_optimised, 0, 2);
+    tcase_add_test(tests, copies_land_as_late_and_keep_their_bounds);
+    tcase_add_test(tests, faulty_kernels_do_the_same);
+    tcase_add_loop_test(tests, reference_kernels_are_right, 0, 2);
+}
