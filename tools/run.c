@@ -4,6 +4,7 @@
 #include "progress.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 typedef struct loaded {
@@ -23,6 +24,10 @@ typedef struct outcome {
 } outcome;
 
 static bool is_sample(const outcome *run) { return run->blocks_run < run->blocks; }
+
+static bool is_checked(const request *asked, const haul_device *device) {
+    return haul_device_get_info(device)->backend == HAUL_BACKEND_CPU && !(asked->checks.flags & HAUL_CHECK_OFF);
+}
 
 static haul_device *open_device(const request *asked) {
     const char *id = asked->device || !asked->cpu_option ? asked->device : "cpu";
@@ -132,14 +137,17 @@ static void warn_of_slow_paths(const haul_program *program) {
     }
 }
 
+static void configure(const request *asked, const haul_program *program, haul_launch *launch, bool is_main) {
+    if (is_main && asked->has_grid) haul_launch_set_grid(launch, asked->grid[0], asked->grid[1], asked->grid[2]);
+    else if (!haul_program_get_info(program)->has_grid) fail(EXIT_USAGE, "the kernel sets no grid; give one, as in --grid 4");
+    if (is_main && asked->has_cluster) haul_launch_set_cluster(launch, asked->cluster[0], asked->cluster[1], asked->cluster[2]);
+    haul_launch_set_checks(launch, &asked->checks);
+}
+
 /* Returns the findings' diagnostic, or NULL. Any other failure ends the command. */
 static haul_diag *launch_and_wait(const request *asked, haul_device *device, const loaded *step, bool is_main) {
     haul_launch *launch = step->launch;
-    if (is_main && asked->has_grid) haul_launch_set_grid(launch, asked->grid[0], asked->grid[1], asked->grid[2]);
-    else if (!haul_program_get_info(step->program)->has_grid)
-        fail(EXIT_USAGE, "the kernel sets no grid; give one, as in --grid 4");
-    if (is_main && asked->has_cluster) haul_launch_set_cluster(launch, asked->cluster[0], asked->cluster[1], asked->cluster[2]);
-    haul_launch_set_checks(launch, &asked->checks);
+    configure(asked, step->program, launch, is_main);
     haul_diag *diag = NULL;
     haul_status status = run_with_progress(launch, haul_program_get_info(step->program)->name, &diag);
     if (status == HAUL_OK) status = haul_device_synchronize(device, &diag);
@@ -163,7 +171,7 @@ static exit_status execute(const request *asked, haul_device *device, const laun
     haul_diag *findings = NULL;
     arguments_complete(all, built);
     for (uint32_t i = 0; i < built->count && !findings; i++) {
-        REQUIRE(haul_function_load(device, steps[i].program, &steps[i].function, &diag));
+        if (!steps[i].function) REQUIRE(haul_function_load(device, steps[i].program, &steps[i].function, &diag));
         REQUIRE(haul_launch_create(steps[i].function, &steps[i].launch, &diag));
         arguments_bind(all, built->kernels[i], device, steps[i].launch);
         findings = launch_and_wait(asked, device, &steps[i], i == built->main);
@@ -172,7 +180,7 @@ static exit_status execute(const request *asked, haul_device *device, const laun
         run.blocks_run += haul_launch_progress(steps[i].launch, HAUL_PROGRESS_BLOCKS_TO_RUN);
     }
 
-    run.is_checked = run.device->backend == HAUL_BACKEND_CPU && !(asked->checks.flags & HAUL_CHECK_OFF);
+    run.is_checked = is_checked(asked, device);
     run.is_compared = data && !findings;
     char message[REF_MESSAGE_SIZE];
     if (findings) run.failure = haul_diag_text(findings);
@@ -183,6 +191,36 @@ static exit_status execute(const request *asked, haul_device *device, const laun
 
     haul_diag_destroy(findings);
     return status;
+}
+
+/* Inputs and the reference can take minutes, so the checker is asked first whether it has room. A launch that was interrupted
+ * beforehand makes that estimate and runs no block, so its arrays are never touched. Other faults are left to the real launch. */
+static void check_room(const request *asked, haul_device *device, const ref_problem *problem, const launches *built,
+                       loaded *steps) {
+    enum { ALIGN = 256 };
+    void *arrays[REF_MAX_ARGUMENTS] = {0};
+    bool is_ready = true;
+    for (uint32_t i = 0; is_ready && i < ref_argument_count(problem->kernel); i++) {
+        int64_t count = ref_shape(problem, i, (int64_t[HAUL_MAX_RANK]){0});
+        if (count >= 0)
+            arrays[i] = aligned_alloc(ALIGN, ((size_t)count * haul_type_size(ref_type(problem, i)) / ALIGN + 1) * ALIGN);
+        is_ready = arrays[i] != NULL;
+    }
+    for (uint32_t i = 0; is_ready && i < built->count; i++) {
+        haul_launch *launch = NULL;
+        haul_diag *refusal = NULL;
+        REQUIRE(haul_function_load(device, steps[i].program, &steps[i].function, &diag));
+        REQUIRE(haul_launch_create(steps[i].function, &launch, &diag));
+        ref_bind_launch(problem, i, launch, arrays);
+        configure(asked, steps[i].program, launch, i == built->main);
+        haul_launch_interrupt(launch);
+        if (haul_launch_run(launch, NULL, &refusal) == HAUL_ERROR_MEMORY)
+            fail(exit_status_of(HAUL_ERROR_MEMORY), "%s", haul_diag_text(refusal));
+        haul_diag_destroy(refusal);
+        haul_launch_destroy(launch);
+        REQUIRE(haul_device_synchronize(device, &diag));
+    }
+    for (uint32_t i = 0; i < REF_MAX_ARGUMENTS; i++) free(arrays[i]);
 }
 
 /* A sample is compared with nothing, and the reference for all of its problem could take far longer than it does. */
@@ -216,6 +254,7 @@ exit_status run_kernel(const request *asked) {
 
     ref_data data = {0};
     bool invents = problem.kernel && !asked->inputs.count, compares = invents && !asked->checks.sample_blocks;
+    if (invents && is_checked(asked, device)) check_room(asked, device, &problem, &built, steps);
     if (invents && !(compares ? ref_data_create : invent_inputs)(&data, &problem, asked->checks.seed))
         fail(EXIT_UNABLE, "the host has no memory for the arrays of %s at this size", problem.kernel->name);
     if (invents) arguments_borrow(&all, &data);

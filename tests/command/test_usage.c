@@ -90,6 +90,8 @@ static const struct {
     {2, "run stream --sample 2 --out y=y.npy", "--sample leaves the other blocks' results unwritten"},
     {2, "run stream --sample 0", "--sample takes a whole number from 1"},
     {3, "run stream --memory-limit 1", "there is room for 1.0 MiB; check a sample such as"},
+    /* Its host reference would take hours. */
+    {3, "run gemm -D m=16384 -D n=16384 -D k=16384 --device cpu:sm_80 --memory-limit 64", "there is room for 64.0 MiB"},
     {3, "compile stream --target sm_20", "no target is called 'sm_20'"},
     {3, "compile bulk_stream --target sm_80", "sm_80"},
     {3, "compile bulk_stream --target sm_90 -D tile_kib=64", "232448"},
