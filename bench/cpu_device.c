@@ -15,7 +15,6 @@ typedef struct job {
     haul_device *device;
     haul_launch *launch;
     uint32_t flags;
-    uint64_t memory_limit;
 } job;
 
 static double process_time(void) {
@@ -73,7 +72,7 @@ static double peak_bytes(const job *j) {
     double before = heap_bytes();
     watch w = {.peak = before};
     pthread_t watcher;
-    haul_launch_set_checks(j->launch, &(haul_check_options){.size = sizeof(haul_check_options), .memory_limit = j->memory_limit});
+    haul_launch_set_checks(j->launch, &(haul_check_options){.size = sizeof(haul_check_options)});
     if (j->data) ref_bind(&j->data->problem, j->launch, j->data->arrays);
     if (pthread_create(&watcher, NULL, watch_heap, &w) != 0) bench_fail("cannot start a thread");
     BENCH_OK(haul_launch_run(j->launch, NULL, &diag));
@@ -120,7 +119,9 @@ static void measure_stream(const char *target, ref_data *small, ref_data *large)
     bench_kernel loaded = load(target, &small->problem);
     job jobs[4];
     for (int i = 0; i < COUNT_OF(jobs); i++)
-        jobs[i] = (job){i < 2 ? large : small, loaded.device, loaded.launches[0], i % 2 ? 0 : HAUL_CHECK_OFF, 0};
+        jobs[i] = (job){i < 2 ? large : small, loaded.device, loaded.launches[0], i % 2 ? 0 : HAUL_CHECK_OFF};
+    /* The first large run also compiles the optimised host code, which the rest then use. */
+    double first = time_launch(&jobs[0]);
     bench_side sides[] = {{.name = "unchecked", .time = time_launch, .context = &jobs[0]},
                           {.name = "checked", .time = time_launch, .context = &jobs[1]},
                           {.name = "unchecked, small", .time = time_launch, .context = &jobs[2]},
@@ -128,6 +129,7 @@ static void measure_stream(const char *target, ref_data *small, ref_data *large)
                           {.name = "loop", .time = time_loop, .context = large}};
     bench_interleave(sides, COUNT_OF(sides), bench_is_smoke() ? 1 : ROUNDS);
     record("stream", target, "unchecked_over_loop", sides[0].median, sides[4].median, 1e3, "ms");
+    record("stream", target, "first_unchecked_over_loop", first, sides[4].median, 1e3, "ms");
     record("stream", target, "checked_over_unchecked", sides[1].median, sides[0].median, 1e3, "ms");
     record("stream", target, "unchecked_time_growth", sides[0].median, sides[2].median, 1e3, "ms");
     record("stream", target, "checked_time_growth", sides[1].median, sides[3].median, 1e3, "ms");
@@ -166,7 +168,7 @@ static void measure_gemm(void) {
     int count = bench_is_smoke() ? 1 : TARGETS;
     for (int i = 0; i < count; i++) {
         loaded[i] = load(targets[i], &data.problem);
-        jobs[i] = (job){&data, loaded[i].device, loaded[i].launches[0], 0, 0};
+        jobs[i] = (job){&data, loaded[i].device, loaded[i].launches[0], 0};
         sides[i] = (bench_side){.name = targets[i], .time = time_launch, .context = &jobs[i]};
     }
     sides[count] = sides[TARGETS];
@@ -179,21 +181,27 @@ static void measure_gemm(void) {
     ref_data_release(&data);
 }
 
-/* Single bytes need the most cells, and scattered ones give those no pattern. Each step of the hash can be undone, so no two
- * threads write one byte. */
+/* Single bytes need the most cells, and scattered ones give those no pattern. Each step of the first hash can be undone, so no
+ * two threads write one byte. A gather's view is one that the kernel may write, since others have no shadow. */
 static const char bytes_text[] = "haul 1\n"
-                                 "kernel bytes(y: write u8[?], scatters: i32) {\n"
-                                 "    block 256; grid(dim(y, 0) / 256)\n"
+                                 "kernel bytes(y: read_write u8[?], threads: i32, pattern: i32) {\n"
+                                 "    block 256; grid(threads / 256)\n"
                                  "    let own = convert(u32, block_id(0) * 256 + thread_id(0))\n"
                                  "    let mask = convert(u32, dim(y, 0) - 1)\n"
-                                 "    let mixed = (own * 40503) & mask\n"
-                                 "    y[select(scatters != 0, ((mixed ^ (mixed >> 9)) * 30011) & mask, own)] = 1\n"
+                                 "    if pattern < 2 {\n"
+                                 "        let mixed = (own * 40503) & mask\n"
+                                 "        y[select(pattern != 0, ((mixed ^ (mixed >> 9)) * 30011) & mask, own)] = 1\n"
+                                 "    } else {\n"
+                                 "        let mixed = own * 2654435761u32\n"
+                                 "        let hash = (mixed ^ (mixed >> 15)) * 2246822519u32\n"
+                                 "        assert(\"it was written\", y[(hash ^ (hash >> 13)) & mask] == 1)\n"
+                                 "    }\n"
                                  "}";
 
 static void measure_bytes(void) {
-    enum { MANY_BYTES = 4 << 20 };
-    int64_t count = bench_is_smoke() ? SMOKE_ELEMENTS : MANY_BYTES;
-    void *y = calloc((size_t)count, 1);
+    enum { MANY_BYTES = 4 << 20, READERS = 4 };
+    int64_t threads = bench_is_smoke() ? SMOKE_ELEMENTS : MANY_BYTES;
+    void *y = calloc((size_t)threads, 1);
     if (!y) bench_fail("out of memory");
     haul_kernel *kernel;
     haul_program *program;
@@ -203,13 +211,21 @@ static void measure_bytes(void) {
     BENCH_OK(haul_device_open("cpu:sm_80", &loaded.device, &diag));
     BENCH_OK(haul_function_load(loaded.device, program, loaded.functions, &diag));
     BENCH_OK(haul_launch_create(loaded.functions[0], loaded.launches, &diag));
-    haul_launch_set_view(loaded.launches[0], "y", HAUL_U8, y, 1, &count, NULL);
-    /* Without a limit, the checker spends spare memory on the speed of scattered accesses. */
-    static const char *const names[] = {"bytes", "scattered_bytes", "scattered_bytes_limited"};
+    haul_launch_set_int(loaded.launches[0], "threads", threads);
+    static const char *const names[] = {"bytes", "scattered_bytes", "gathered_bytes"};
+    double in_order = 0;
     for (int i = 0; i < COUNT_OF(names); i++) {
-        job j = {.device = loaded.device, .launch = loaded.launches[0], .memory_limit = i == 2 ? 8 * MANY_BYTES : 0};
-        haul_launch_set_int(j.launch, "scatters", i > 0);
+        job j = {.device = loaded.device, .launch = loaded.launches[0]};
+        int64_t count = i < 2 ? threads : threads / READERS;
+        haul_launch_set_view(j.launch, "y", HAUL_U8, y, 1, &count, NULL);
+        haul_launch_set_int(j.launch, "pattern", i);
         record(names[i], "sm_80", "checker_bytes_per_byte", peak_bytes(&j), (double)count, 0x1p-20, "MiB");
+        /* Apart from that run, which the watcher of the heap slows. */
+        double start = process_time();
+        BENCH_OK(haul_launch_run(j.launch, NULL, &diag));
+        double seconds = process_time() - start;
+        if (i == 0) in_order = seconds;
+        else record(names[i], "sm_80", "checked_over_in_order", seconds, in_order, 1e3, "ms");
     }
     unload(&loaded);
     haul_program_destroy(program);

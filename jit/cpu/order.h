@@ -53,6 +53,7 @@ typedef struct hl_access {
     uint32_t time; /* never 0 */
     uint16_t thread, slot;
     uint32_t point : 23, kind : 2, timeline : 4, async_proxy : 1, refills : 1;
+    uint32_t is_narrow : 1; /* an atomic whose scope leaves out some who can reach its memory */
     union {
         uint32_t cluster; /* in global memory */
         uint32_t issued;  /* a copy's, in shared memory: its thread's step */

@@ -1,183 +1,110 @@
 /* The shadow of global memory, in little room. A cell takes 32 bytes and may stand for one, so only the pages in use are open.
- * The rest are packed, with nothing lost.
+ * The rest are packed, with nothing lost, in one of two forms.
  *
- * Neighbouring cells mostly differ by a steady step, such as one thread. So a page is packed as a list of records: the writes of
- * all its cells, their counts of readers, their first readers, their second, and so on. Each record is expected to differ from
- * the last as that did from the one before. One byte stands for a run of records that do, or for a run of empty ones. Any other
- * record is a byte that says which fields have a new step, and then those steps. */
+ * A page goes into a table if that is the smaller, or if few of its cells were visited while it was open. Accesses in random
+ * order then work on the table, and do not unpack a page each. A table is opened again when accesses keep coming to it, and each
+ * time that it doubles, since it may have become regular. */
 #include "cpu/pages.h"
 
-#include <string.h>
-
-enum { SHELF_PAGES = 32, PARCEL_BYTES = 64, LEAST_OPEN_BYTES = 1 << 20 };
-/* A kernel gets more open pages if too much is unpacked for each look-up, in the long run. While there is memory to spare, that
- * is a few cells. After that it is a page's worth of cells and readers, at which scattered accesses are ten times as slow. */
+enum { SHELF_PAGES = 32, LEAST_OPEN_BYTES = 1 << 20 };
+/* A page was little used if it had fewer visits than this part of its cells and readers. */
+enum { LITTLE_PART = 8 };
+/* Parcels that take no more than this are good enough. */
+enum { SMALL_BYTES = 2 * HL_GLOBAL_PAGE_BYTES };
+/* A table is opened after HOT look-ups that each come within SOON of the last, and by an access of more than NARROW_BYTES. */
+enum { HOT = 4, SOON = 32, NARROW_BYTES = 16 };
+/* A page is crowded if a cell has more readers than this. It gets no table, where each access would unpack them all. */
+enum { MOST_TABLED_READERS = 31 };
+/* A kernel gets more open pages if too much of crowded ones is unpacked for each look-up, in the long run. While there is memory
+ * to spare, that is a few readers. After that it is a page's worth, at which scattered accesses are ten times as slow. */
 enum { EASY_SHARE = 3, HARD_SHARE = HL_GLOBAL_PAGE_BYTES, EASY_CREDIT = 1 << 16, HARD_CREDIT = 1 << 20 };
-enum { FIELDS = 5, EMPTY_RUN = 0x40, STEADY_RUN = 0x80, LONGEST_RUN = 0x3f };
 
-/* All have one size, so that any that is given back can be used again. */
-typedef struct hl_parcel {
-    struct hl_parcel *next;
-    uint8_t bytes[PARCEL_BYTES - sizeof(void *)];
-} parcel;
+typedef struct hl_shelf {
+    struct hl_shelf *earlier;
+    hl_page pages[SHELF_PAGES];
+} shelf;
 
-/* It is empty if its first field is 0. */
-typedef struct record {
-    uint32_t fields[FIELDS];
-} record;
-
-/* A list of records that is being written or read. */
-typedef struct coder {
-    hl_pool *pool;
-    parcel *parcel;
-    uint32_t at;
-    uint32_t kind, length; /* of the run that it is in */
-    record last, step;
-} coder;
-
-static record record_of(const hl_access *a) {
-    uint32_t flags = a->kind | (uint32_t)a->timeline << 2 | (uint32_t)a->async_proxy << 6 | (uint32_t)a->refills << 7;
-    return (record){{a->time, a->thread, (uint16_t)(a->slot - a->thread), (uint32_t)a->point << 8 | flags, a->cluster}};
+void hl_pages_set_owner(hl_pages *pages, hl_pool_owner owner) {
+    pages->open.owner = pages->rest.owner = pages->tables.owner = owner;
 }
 
-static hl_access access_of(record r) {
-    const uint32_t *f = r.fields;
-    return (hl_access){.time = f[0],
-                       .thread = (uint16_t)f[1],
-                       .slot = (uint16_t)(f[1] + f[2]),
-                       .point = f[3] >> 8,
-                       .kind = f[3] & 3,
-                       .timeline = f[3] >> 2 & 15,
-                       .async_proxy = f[3] >> 6 & 1,
-                       .refills = f[3] >> 7 & 1,
-                       .cluster = f[4]};
+void hl_pages_release(hl_pages *pages) {
+    for (shelf *s = pages->newest_shelf; s && pages->tables.held; s = s->earlier)
+        for (hl_page *p = s->pages; p < s->pages + SHELF_PAGES; p++)
+            if (p->form == HL_PAGE_IN_TABLE) hl_table_destroy(&pages->tables, p->table);
+    hl_pool_release(&pages->open);
+    hl_pool_release(&pages->rest);
 }
 
-static hl_crowd *crowd_of(const hl_shadow_cell *at) { return at->one.time == HL_CROWDED ? at->many.all : NULL; }
+static uint32_t cell_count(const hl_page *p) { return HL_GLOBAL_PAGE_BYTES >> p->shift; }
 
-/* NULL if the cell has fewer. */
-static hl_access *reader_of(hl_shadow_cell *at, uint32_t index) {
-    hl_crowd *all = crowd_of(at);
-    if (all) return index < all->count ? &all->items[index] : NULL;
-    return at->one.time && index == 0 ? &at->one : NULL;
-}
+typedef struct census {
+    uint64_t size; /* cells and readers */
+    bool is_crowded;
+} census;
 
-/* Packing */
-
-static void put_byte(coder *k, uint32_t byte) {
-    if (k->at == sizeof k->parcel->bytes) {
-        k->parcel = k->parcel->next = hl_pool_take(k->pool, sizeof(parcel));
-        k->at = 0;
+static census census_of(const hl_page *p) {
+    census found = {cell_count(p), false};
+    for (const hl_shadow_cell *at = p->cells; at < p->cells + cell_count(p); at++) {
+        found.size += hl_reader_count(at);
+        found.is_crowded |= hl_reader_count(at) > MOST_TABLED_READERS;
     }
-    k->parcel->bytes[k->at++] = (uint8_t)byte;
+    return found;
 }
 
-/* Seven bits to a byte, with the sign lowest. */
-static void put_step(coder *k, uint32_t step) {
-    uint32_t bits = step << 1 ^ -(step >> 31);
-    for (; bits > 0x7f; bits >>= 7) put_byte(k, bits | 0x80);
-    put_byte(k, bits);
+/* NULL if a table suits the page better. */
+static hl_parcel *try_parcels(hl_pages *pages, const hl_page *p) {
+    census found = census_of(p);
+    if (!found.is_crowded && p->visits < found.size / LITTLE_PART) return NULL;
+    size_t before = pages->rest.held;
+    hl_parcel *parcels = hl_parcels_create(&pages->rest, p->cells, cell_count(p));
+    size_t bytes = pages->rest.held - before;
+    if (found.is_crowded || bytes <= SMALL_BYTES || bytes <= hl_table_bytes(p->cells, cell_count(p))) return parcels;
+    hl_parcels_destroy(&pages->rest, parcels);
+    return NULL;
 }
 
-static void end_run(coder *k) {
-    if (k->length) put_byte(k, k->kind | k->length);
-    k->length = 0;
-}
-
-static inline __attribute__((always_inline)) void put_record(coder *k, record r) {
-    uint32_t changed = 0, kind = r.fields[0] ? STEADY_RUN : EMPTY_RUN;
-    for (uint32_t i = 0; kind == STEADY_RUN && i < FIELDS; i++) {
-        uint32_t step = r.fields[i] - k->last.fields[i];
-        changed |= (uint32_t)(step != k->step.fields[i]) << i;
-        k->step.fields[i] = step;
-        k->last.fields[i] = r.fields[i];
+void hl_pack_page(hl_pages *pages, hl_page *p) {
+    hl_shadow_cell *cells = p->cells;
+    uint32_t count = cell_count(p);
+    hl_page packed = {.parcels = try_parcels(pages, p), .shift = p->shift, .form = HL_PAGE_IN_PARCELS};
+    if (!packed.parcels) {
+        packed.table = hl_table_create(&pages->tables, cells, count);
+        packed.form = HL_PAGE_IN_TABLE;
     }
-    if (changed || kind != k->kind || k->length == LONGEST_RUN) end_run(k);
-    k->kind = kind;
-    if (changed) put_byte(k, changed);
-    else k->length++;
-    for (; changed; changed &= changed - 1) put_step(k, k->step.fields[hl_trailing_zeros(changed)]);
+    *p = packed;
+    for (uint32_t i = 0; i < count; i++) hl_drop_readers(&pages->open, &cells[i]);
+    hl_pool_give(&pages->open, cells, count * sizeof *cells);
 }
 
-static void pack(hl_pages *pages, hl_page *p) {
-    hl_shadow_cell *cells = p->cells, *end = cells + (HL_GLOBAL_PAGE_BYTES >> p->shift);
-    coder k = {.pool = &pages->rest, .parcel = hl_pool_take(&pages->rest, sizeof(parcel))};
-    *p = (hl_page){.packed = k.parcel, .shift = p->shift};
-    uint32_t most = 0;
-    for (const hl_shadow_cell *at = cells; at < end; at++) put_record(&k, record_of(&at->write));
-    for (const hl_shadow_cell *at = cells; at < end; at++) {
-        const hl_crowd *all = crowd_of(at);
-        record readers = all ? (record){{all->count, all->capacity, all->kinds}} : (record){{at->one.time != 0}};
-        put_record(&k, readers);
-        if (readers.fields[0] > most) most = readers.fields[0];
-    }
-    for (uint32_t i = 0; i < most; i++)
-        for (hl_shadow_cell *at = cells; at < end; at++)
-            if (reader_of(at, i)) put_record(&k, record_of(reader_of(at, i)));
-    end_run(&k);
-    for (const hl_shadow_cell *at = cells; at < end; at++)
-        if (crowd_of(at)) hl_pool_give(&pages->open, at->many.all, hl_crowd_bytes(at->many.all->capacity));
-    hl_pool_give(&pages->open, cells, (size_t)(end - cells) * sizeof *cells);
-}
-
-/* Unpacking */
-
-static uint32_t get_byte(coder *k) {
-    if (k->at == sizeof k->parcel->bytes) {
-        parcel *next = k->parcel->next;
-        hl_pool_give(k->pool, k->parcel, sizeof(parcel));
-        k->parcel = next;
-        k->at = 0;
-    }
-    return k->parcel->bytes[k->at++];
-}
-
-static uint32_t get_step(coder *k) {
-    uint32_t bits = 0;
-    for (uint32_t shift = 0, byte = 0x80; byte & 0x80; shift += 7) bits |= ((byte = get_byte(k)) & 0x7f) << shift;
-    return bits >> 1 ^ -(bits & 1);
-}
-
-static record get_record(coder *k) {
-    if (!k->length) {
-        uint32_t byte = get_byte(k);
-        k->kind = byte & (EMPTY_RUN | STEADY_RUN);
-        k->length = k->kind ? byte & LONGEST_RUN : 1;
-        for (; !k->kind && byte; byte &= byte - 1) k->step.fields[hl_trailing_zeros(byte)] = get_step(k);
-    }
-    k->length--;
-    if (k->kind == EMPTY_RUN) return (record){{0}};
-    for (uint32_t i = 0; i < FIELDS; i++) k->last.fields[i] += k->step.fields[i];
-    return k->last;
-}
-
-static void unpack(hl_pages *pages, hl_page *p) {
-    size_t count = HL_GLOBAL_PAGE_BYTES >> p->shift;
-    hl_shadow_cell *cells = p->cells = hl_pool_take(&pages->open, count * sizeof *cells), *end = cells + count;
-    coder k = {.pool = &pages->rest, .parcel = p->packed};
-    uint32_t most = 0;
-    pages->debt += (int64_t)count;
-    for (hl_shadow_cell *at = cells; at < end; at++) at->write = access_of(get_record(&k));
-    for (hl_shadow_cell *at = cells; at < end; at++) {
-        record readers = get_record(&k);
-        uint32_t capacity = readers.fields[1];
-        if (readers.fields[0] > most) most = readers.fields[0];
-        if (!pages->spare) pages->debt += readers.fields[0];
-        at->one = (hl_access){.time = capacity ? HL_CROWDED : readers.fields[0]};
-        if (!capacity) continue;
-        at->many.all = hl_pool_take(&pages->open, hl_crowd_bytes(capacity));
-        *at->many.all = (hl_crowd){.count = readers.fields[0], .capacity = capacity, .kinds = readers.fields[2]};
-    }
-    for (uint32_t i = 0; i < most; i++)
-        for (hl_shadow_cell *at = cells; at < end; at++)
-            if (reader_of(at, i)) *reader_of(at, i) = access_of(get_record(&k));
-    hl_pool_give(k.pool, k.parcel, sizeof(parcel));
+static void run_up_debt(hl_pages *pages, uint64_t unpacked) {
+    pages->debt += (int64_t)unpacked;
     if (pages->debt <= (pages->spare ? EASY_CREDIT : HARD_CREDIT)) return;
     size_t more = (LEAST_OPEN_BYTES + pages->allowance) / 2;
     if (pages->spare && more > pages->spare) more = pages->spare;
     pages->spare -= pages->spare ? more : 0;
     pages->allowance += more;
     pages->debt = 0;
+}
+
+static void unpack(hl_pages *pages, hl_page *p) {
+    uint32_t count = cell_count(p);
+    p->cells = hl_pool_take(&pages->open, count * sizeof *p->cells);
+    if (p->form == HL_PAGE_IN_TABLE) {
+        for (uint32_t i = 0; i < count; i++) hl_table_get(p->table, i, &pages->open, &p->cells[i]);
+        hl_table_destroy(&pages->tables, p->table);
+        return;
+    }
+    hl_parcels_read(p->parcels, &pages->open, p->cells, count);
+    hl_parcels_destroy(&pages->rest, p->parcels);
+    census found = census_of(p);
+    if (found.is_crowded) run_up_debt(pages, found.size);
+}
+
+void hl_return_cell(hl_pages *pages, hl_page *p, uint32_t index, hl_shadow_cell *cell) {
+    hl_table_set(&pages->tables, &p->table, index, cell);
+    if (hl_table_has_doubled(p->table) || hl_reader_count(cell) > MOST_TABLED_READERS) p->heat = HOT;
+    hl_drop_readers(&pages->open, cell);
 }
 
 /* The open pages */
@@ -189,38 +116,50 @@ static void enqueue(hl_pages *pages, hl_page *p) {
 }
 
 /* A page that has been used since it last came round goes to the back of the queue. */
-static void make_room(hl_pages *pages) {
+hl_page *hl_page_to_pack(hl_pages *pages) {
     while (pages->oldest && pages->open.held > LEAST_OPEN_BYTES + pages->allowance) {
         hl_page *p = pages->oldest;
         pages->oldest = p->next;
-        if (p->is_recent) enqueue(pages, p);
-        else pack(pages, p);
+        if (!p->is_recent) return p;
         p->is_recent = false;
+        enqueue(pages, p);
     }
+    return NULL;
 }
 
 static hl_page *find_page(hl_pages *pages, uint64_t number) {
     uint64_t key = number / SHELF_PAGES + 1;
     if (key != pages->last_key) {
-        hl_page *shelf = hl_map_find(&pages->shelves, key);
-        if (!shelf)
-            hl_map_add(&pages->shelves, &pages->rest, key,
-                       shelf = hl_pool_take_zeroed(&pages->rest, SHELF_PAGES * sizeof *shelf));
+        shelf *found = hl_map_find(&pages->shelves, key);
+        if (!found) {
+            found = hl_pool_take_zeroed(&pages->rest, sizeof *found);
+            found->earlier = pages->newest_shelf;
+            hl_map_add(&pages->shelves, &pages->rest, key, pages->newest_shelf = found);
+        }
         pages->last_key = key;
-        pages->last_shelf = shelf;
+        pages->last_shelf = found;
     }
-    return &pages->last_shelf[number % SHELF_PAGES];
+    return &pages->last_shelf->pages[number % SHELF_PAGES];
 }
 
-hl_page *hl_open_page(hl_pages *pages, uint64_t number) {
-    make_room(pages);
+static bool stays_in_table(hl_pages *pages, hl_page *p, uint64_t address, uint32_t bytes) {
+    if (p->heat < HOT) p->heat = pages->look_ups - p->seen < SOON ? p->heat + 1 : 0;
+    p->seen = pages->look_ups;
+    return p->heat < HOT && bytes <= NARROW_BYTES && hl_trailing_zeros(address | bytes) >= p->shift;
+}
+
+hl_page *hl_page_for(hl_pages *pages, uint64_t address, uint32_t bytes) {
+    pages->look_ups++;
     pages->debt = hl_max(pages->debt - (pages->spare ? EASY_SHARE : HARD_SHARE), 0);
-    hl_page *p = find_page(pages, number);
+    hl_page *p = find_page(pages, address / HL_GLOBAL_PAGE_BYTES);
+    if (p->form != HL_PAGE_OPEN) {
+        if (p->form == HL_PAGE_IN_TABLE && stays_in_table(pages, p, address, bytes)) return p;
+        if (p->form == HL_PAGE_UNTOUCHED) pages->allowance += HL_GLOBAL_PAGE_BYTES / 2;
+        else unpack(pages, p);
+        p->form = HL_PAGE_OPEN;
+        p->visits = 0;
+        enqueue(pages, p);
+    }
     p->is_recent = true;
-    if (p->is_open) return p;
-    if (p->packed) unpack(pages, p);
-    else pages->allowance += HL_GLOBAL_PAGE_BYTES / 2;
-    p->is_open = true;
-    enqueue(pages, p);
     return p;
 }

@@ -260,7 +260,8 @@ static void run_clusters(worker *w) {
 static void *work(void *argument) {
     worker *w = argument;
     hl_pages *pages = &w->shared.pages;
-    w->shared.lasting.owner = pages->open.owner = pages->rest.owner = (hl_pool_owner){run_out_of_memory, ask_for_room, w};
+    w->shared.lasting.owner = (hl_pool_owner){run_out_of_memory, ask_for_room, w};
+    hl_pages_set_owner(pages, w->shared.lasting.owner);
     pages->spare = w->run->spare_bytes;
     for (uint32_t i = 0; i < HL_RESIDENT_CLUSTERS; i++) w->shared.seats[i] = &w->clusters[i];
     /* The caller may flush subnormals or round another way, and a GPU would not. */
@@ -275,8 +276,7 @@ static void *work(void *argument) {
         if (c->stacks) hl_stacks_return(w->device, c->stacks);
     }
     hl_pool_release(&w->shared.lasting);
-    hl_pool_release(&pages->open);
-    hl_pool_release(&pages->rest);
+    hl_pages_release(pages);
     hl_text_release(&w->shared.mappings);
     return NULL;
 }

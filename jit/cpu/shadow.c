@@ -1,20 +1,23 @@
 /* The shadow of memory: for each cell, the last ordinary or asynchronous write, and the reads and atomics since.
  *
  * Cells are as large as the accesses allow. A page starts with those of its first access, up to 16 bytes, and splits them when a
- * finer one comes, so a kernel of vector accesses pays for one cell each. */
+ * finer one comes, so a kernel of vector accesses pays for one cell each.
+ *
+ * A read whose cluster has ended without releasing it races with whatever conflicts with it from then on. It stands in for every
+ * other read of that cell by the same instruction, since those could only show the same race between the same lines. So an
+ * element that many blocks gather keeps one reader. */
 #include "cpu/findings.h"
 #include "cpu/previous.h"
 
 #include <string.h>
 
-enum { FIRST_CROWD = 3 };
 /* A crowd keeps so many accesses of other clusters even where fewer would find every race, so that more of their lines are named.
  */
 enum { KEPT_FOR_THEIR_LINES = 8 };
-/* With a bit for each kind of access: an atomic whose scope leaves out some who can reach its memory. */
-enum { NARROW_ATOMIC = 1 << 4 };
+/* So many of a cell's readers can each stand in for the others of their instruction. */
+enum { MOST_STAND_INS = 16 };
 /* The kinds of one access are a number below this. */
-enum { KINDS_BITS = NARROW_ATOMIC + (1 << HL_ATOMIC_WRITE) + 1 };
+enum { KINDS_BITS = HL_NARROW_ATOMIC + (1 << HL_ATOMIC_WRITE) + 1 };
 
 typedef hl_crowd crowd;
 typedef hl_shadow_cell cell;
@@ -52,10 +55,9 @@ static bool is_foreign(const visit *v, const hl_access *access) {
     return v->clash.global && access->cluster != v->clash.later.cluster;
 }
 
-static uint32_t kinds_of(const visit *v, const hl_access *access) {
+static bool is_narrow(const visit *v, const hl_access *atomic) {
     hl_reach widest = v->clash.global ? HL_REACH_DEVICE : v->c->run->code->has_peers ? HL_REACH_CLUSTER : HL_REACH_BLOCK;
-    bool narrow = is_atomic(access) && point_of(v, access)->reach < widest;
-    return 1U << access->kind | (narrow ? NARROW_ATOMIC : 0);
+    return point_of(v, atomic)->reach < widest;
 }
 
 static bool happened(const visit *v, const hl_access *earlier) {
@@ -112,7 +114,7 @@ static inline void check(visit *v, const hl_access *earlier) {
 /* Whether anything that would clash with `earlier` from now on clashes with the visit's access too. */
 static bool supersedes(const visit *v, const hl_access *earlier) {
     const hl_access *later = &v->clash.later;
-    if (kinds_of(v, earlier) != v->kinds) return false;
+    if (hl_kinds_of(earlier) != v->kinds) return false;
     if (earlier->slot == later->slot && !is_foreign(v, earlier)) return true;
     return happened(v, earlier) && (!(v->c->run->code->flags & HL_MODEL_ASYNC_PROXY) || is_fenced(v, earlier));
 }
@@ -121,6 +123,44 @@ static crowd *copy_crowd(hl_pool *pool, const crowd *from, uint32_t capacity) {
     crowd *all = memcpy(hl_pool_take(pool, hl_crowd_bytes(capacity)), from, hl_crowd_bytes(from->count));
     all->capacity = capacity;
     return all;
+}
+
+/* NULL if it has ended. */
+static hl_cluster *resident(const hl_worker *w, uint32_t cluster) {
+    for (uint32_t i = 0; i < w->residents; i++)
+        if (w->seats[i]->number == cluster) return w->seats[i];
+    return NULL;
+}
+
+static bool is_alike(const hl_access *a, const hl_access *b) { return a->point == b->point && a->kind == b->kind; }
+
+static bool can_stand_in(const hl_cluster *c, const hl_access *access) {
+    return !resident(c->worker, access->cluster) && hl_is_never_released(c, access);
+}
+
+/* Drops the readers of global memory for which an earlier one stands in. */
+static void shed(const hl_cluster *c, crowd *all) {
+    uint32_t stand_ins[MOST_STAND_INS], count = 0, kept = 0;
+    for (const hl_access *access = all->items; access < all->items + all->count; access++) {
+        uint32_t i = 0;
+        while (i < count && !is_alike(&all->items[stand_ins[i]], access)) i++;
+        if (i < count) continue;
+        if (count < MOST_STAND_INS && can_stand_in(c, access)) stand_ins[count++] = kept;
+        all->items[kept++] = *access;
+    }
+    all->count = kept;
+}
+
+/* Only the earliest readers are asked, so that a large crowd costs no more than a small one. */
+static bool has_stand_in(const visit *v, cell *at) {
+    const hl_access *later = &v->clash.later, *reader = hl_readers_of(at);
+    const hl_access *end = reader + hl_min(hl_reader_count(at), MOST_STAND_INS);
+    while (reader < end && is_foreign(v, reader) && !is_alike(reader, later)) reader++;
+    if (reader == end || !is_foreign(v, reader) || !can_stand_in(v->c, reader)) return false;
+    do reader++;
+    while (reader < end && !is_alike(reader, later));
+    if (reader < end) shed(v->c, at->many.all);
+    return true;
 }
 
 /* What a thinning has kept so far, on its way from the latest access to the earliest. */
@@ -146,9 +186,7 @@ static bool is_latest_of_slot(uint64_t *seen, uint64_t round, uint32_t kinds) {
 static void enter_run(sieve *s, hl_worker *w, uint32_t cluster) {
     s->cluster = cluster;
     s->run = ++w->rounds;
-    s->resident = NULL;
-    for (uint32_t i = 0; i < w->residents; i++)
-        if (w->seats[i]->number == cluster) s->resident = w->seats[i];
+    s->resident = resident(w, cluster);
 }
 
 /* False if whatever would race with the access races with one that has been kept. */
@@ -161,7 +199,7 @@ static bool matters(const visit *v, sieve *s, const hl_access *access, uint32_t 
     if (s->resident) return is_latest_of_slot(&s->resident->clocks.seen[access->slot], s->round, kinds);
 
     if (!is_latest_of_slot(&c->worker->seen[access->slot], s->run, kinds)) return false;
-    hl_access *last = &s->last[kinds >= NARROW_ATOMIC][access->kind];
+    hl_access *last = &s->last[kinds >= HL_NARROW_ATOMIC][access->kind];
     if (spare && last->time && last->cluster == access->cluster && hl_is_released_with(c, access, last)) return false;
     *last = *access;
     if (hl_is_never_released(c, access)) s->unreleased |= hl_bit(kinds);
@@ -170,12 +208,13 @@ static bool matters(const visit *v, sieve *s, const hl_access *access, uint32_t 
 
 /* Keeps each timeline's latest access of each kind. Of a cluster that has ended, that is mostly one access or none. */
 static void thin(const visit *v, crowd *all) {
+    if (is_foreign(v, all->items)) shed(v->c, all);
     uint32_t kept = all->count;
     sieve s = {.round = ++v->c->worker->rounds};
     all->kinds = 0;
     for (uint32_t i = all->count; i-- > 0;) {
         const hl_access *access = &all->items[i];
-        uint32_t kinds = kinds_of(v, access);
+        uint32_t kinds = hl_kinds_of(access);
         if (!matters(v, &s, access, kinds) || supersedes(v, access)) continue;
         all->kinds |= kinds;
         all->items[--kept] = *access;
@@ -186,8 +225,8 @@ static void thin(const visit *v, crowd *all) {
 
 static void join_crowd(const visit *v, cell *at) {
     if (at->one.time != HL_CROWDED) {
-        crowd *all = hl_pool_take(v->pool, hl_crowd_bytes(FIRST_CROWD));
-        *all = (crowd){.count = 1, .capacity = FIRST_CROWD, .kinds = kinds_of(v, &at->one)};
+        crowd *all = hl_pool_take(v->pool, hl_crowd_bytes(HL_LEAST_CROWD));
+        *all = (crowd){.count = 1, .capacity = HL_LEAST_CROWD, .kinds = hl_kinds_of(&at->one)};
         all->items[0] = at->one;
         at->many.time = HL_CROWDED;
         at->many.all = all;
@@ -226,8 +265,8 @@ static bool is_written(const visit *v, const cell *at) {
 
 static void visit_cell(visit *v, cell *at) {
     hl_access *later = &v->clash.later;
-    crowd *all = at->one.time == HL_CROWDED ? at->many.all : NULL;
-    uint32_t kinds = all ? all->kinds : at->one.time ? 1U << at->one.kind | NARROW_ATOMIC : 0;
+    crowd *all = hl_crowd_of(at);
+    uint32_t kinds = all ? all->kinds : at->one.time ? 1U << at->one.kind | HL_NARROW_ATOMIC : 0;
     /* The processor is slow to copy a struct of which a part has just been stored. */
     if (later->refills != (at->write.time != 0)) later->refills = !later->refills;
     if (at->write.time) check(v, &at->write);
@@ -238,12 +277,11 @@ static void visit_cell(visit *v, cell *at) {
         if (conflicts(v, &others[i])) check(v, &others[i]);
 
     if (later->kind == HL_WRITE) {
-        if (all) hl_pool_give(v->pool, all, hl_crowd_bytes(all->capacity));
+        hl_drop_readers(v->pool, at);
         at->write = *later;
-        at->one.time = 0;
     } else if (!all && (!at->one.time || supersedes(v, &at->one))) {
         at->one = *later;
-    } else {
+    } else if (!v->clash.global || !has_stand_in(v, at)) {
         join_crowd(v, at);
     }
 }
@@ -259,14 +297,22 @@ static void refine(hl_pool *pool, hl_page *p, uint32_t page_bytes, uint32_t shif
     }
     hl_pool_give(pool, p->cells, (page_bytes >> p->shift) * sizeof *cells);
     p->cells = cells;
-    p->shift = shift;
+    p->shift = (uint8_t)shift;
 }
 
 /* The kinds in a crowd that make it worth looking through. */
 static uint32_t conflicting_kinds(uint32_t kinds) {
-    if (kinds & (1U << HL_WRITE | NARROW_ATOMIC)) return ~0U;
+    if (kinds & (1U << HL_WRITE | HL_NARROW_ATOMIC)) return ~0U;
     if (kinds & 1U << HL_READ) return 1U << HL_ATOMIC_WRITE;
-    return NARROW_ATOMIC | (kinds & 1U << HL_ATOMIC_WRITE ? 1U << HL_READ : 0);
+    return HL_NARROW_ATOMIC | (kinds & 1U << HL_ATOMIC_WRITE ? 1U << HL_READ : 0);
+}
+
+static hl_page *global_page(hl_cluster *c, uint64_t address, uint32_t bytes) {
+    hl_pages *pages = &c->worker->pages;
+    for (hl_page *p; (p = hl_page_to_pack(pages)); hl_pack_page(pages, p))
+        for (cell *at = p->cells; at < p->cells + (HL_GLOBAL_PAGE_BYTES >> p->shift); at++)
+            if (hl_crowd_of(at)) shed(c, at->many.all);
+    return hl_page_for(pages, address, bytes);
 }
 
 void hl_track(hl_access access, hl_thread *t, hl_block *block, const hl_buffer *buffer, uint64_t address, uint64_t bytes) {
@@ -278,21 +324,27 @@ void hl_track(hl_access access, hl_thread *t, hl_block *block, const hl_buffer *
     v.clash.global = !block;
     v.c = c;
     v.pool = block ? &c->pool : &c->worker->pages.open;
-    v.kinds = kinds_of(&v, &access);
+    if (is_atomic(&access)) v.clash.later.is_narrow = is_narrow(&v, &access);
+    v.kinds = hl_kinds_of(&v.clash.later);
     v.conflicting = conflicting_kinds(v.kinds);
     v.reported = 0;
     bool reduces = access.kind == HL_ATOMIC_WRITE && access.timeline == HL_PHASES;
     v.reads = block && (access.kind == HL_READ || reduces || (is_atomic(&access) && point_of(&v, &access)->reads));
     v.found_unwritten = false;
     for (uint32_t page_bytes = block ? HL_PAGE_BYTES : HL_GLOBAL_PAGE_BYTES; bytes;) {
-        hl_page *p =
-            block ? &block->shadow[address / HL_PAGE_BYTES] : hl_open_page(&c->worker->pages, address / HL_GLOBAL_PAGE_BYTES);
         uint32_t offset = address & (page_bytes - 1), part = (uint32_t)hl_min(page_bytes - offset, (int64_t)bytes);
-        uint32_t shift = hl_lowest(offset | part | 1U << (p->cells ? p->shift : HL_LARGEST_CELL_SHIFT));
-        if (shift < p->shift || !p->cells) refine(v.pool, p, page_bytes, shift);
+        hl_page *p = block ? &block->shadow[address / HL_PAGE_BYTES] : global_page(c, address, part);
+        bool in_table = p->form == HL_PAGE_IN_TABLE;
+        uint32_t shift = hl_lowest(offset | part | 1U << (p->cells || in_table ? p->shift : HL_LARGEST_CELL_SHIFT));
+        if (!in_table && (shift < p->shift || !p->cells)) refine(v.pool, p, page_bytes, shift);
+        if (!in_table) p->visits += part >> shift;
         for (uint32_t at = 0; at < part; at += 1U << shift) {
+            uint32_t index = (offset + at) >> shift;
+            cell taken;
             v.clash.address = address + at;
-            visit_cell(&v, &p->cells[(offset + at) >> shift]);
+            if (in_table) hl_table_get(p->table, index, v.pool, &taken);
+            visit_cell(&v, in_table ? &taken : &p->cells[index]);
+            if (in_table) hl_return_cell(&c->worker->pages, p, index, &taken);
         }
         address += part;
         bytes -= part;

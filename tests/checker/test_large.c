@@ -3,6 +3,8 @@
 
 #include "cpu/pages.h"
 
+#include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -26,6 +28,7 @@ static hl_access access_for(uint64_t *state, uint64_t page, uint32_t cell) {
     uint32_t threads = draw(state), bits = draw(state);
     a.thread = (uint16_t)threads, a.slot = (uint16_t)(threads >> 16), a.cluster = draw(state);
     a.point = bits >> 9, a.kind = bits & 3, a.timeline = bits >> 2 & 15, a.async_proxy = bits >> 6 & 1, a.refills = bits >> 7 & 1;
+    a.is_narrow = bits >> 8 & 1;
     return a;
 }
 
@@ -33,48 +36,82 @@ static bool exchange(hl_access *at, hl_access wanted, bool fills) {
     if (fills) *at = wanted;
     return at->time == wanted.time && at->thread == wanted.thread && at->slot == wanted.slot && at->point == wanted.point &&
            at->kind == wanted.kind && at->timeline == wanted.timeline && at->async_proxy == wanted.async_proxy &&
-           at->refills == wanted.refills && at->cluster == wanted.cluster;
+           at->refills == wanted.refills && at->is_narrow == wanted.is_narrow && at->cluster == wanted.cluster;
 }
 
-/* Fills a page, or says whether it still holds what it was filled with. */
-static bool visit_page(hl_pages *pages, uint64_t number, bool fills) {
-    hl_page *p = hl_open_page(pages, number * 5);
-    uint32_t shift = number / 2 % (HL_LARGEST_CELL_SHIFT + 1), count = HL_GLOBAL_PAGE_BYTES >> shift;
-    if (fills) p->cells = hl_pool_take_zeroed(&pages->open, count * sizeof *p->cells), p->shift = shift;
-    bool agrees = p->shift == shift;
-    uint64_t state = number;
-    for (uint32_t i = 0; agrees && i < count; i++) {
-        hl_shadow_cell *at = &p->cells[i];
-        uint32_t choice = number % 2 ? draw(&state) : (uint32_t)number / 10, readers = choice / 2 % 6;
-        agrees &= choice % 2 ? !at->write.time : exchange(&at->write, access_for(&state, number, i), fills);
-        if (readers < 2) {
-            agrees &= readers ? exchange(&at->one, access_for(&state, number, i), fills) : !at->one.time;
-            continue;
-        }
-        hl_crowd head = {readers - 1, readers < 4 ? 3 : 7, choice % 32, 0};
-        if (fills) at->many.time = HL_CROWDED, at->many.all = hl_pool_take(&pages->open, hl_crowd_bytes(head.capacity));
-        if (fills) *at->many.all = head;
-        agrees &= at->one.time == HL_CROWDED && at->many.all->count == head.count && at->many.all->capacity == head.capacity &&
-                  at->many.all->kinds == head.kinds;
-        for (uint32_t r = 0; agrees && r < head.count; r++)
-            agrees &= exchange(&at->many.all->items[r], access_for(&state, number, i + r), fills);
+/* Fills a cell that has no readers, or says whether it still holds what it was filled with. */
+static bool visit_cell(hl_pool *crowds, hl_shadow_cell *at, uint64_t *state, uint64_t page, uint32_t index, bool fills) {
+    uint32_t choice = page % 2 ? draw(state) : (uint32_t)page / 10, readers = choice / 2 % 6, kinds = 0;
+    if (fills) at->write.time = 0;
+    bool agrees = choice % 2 ? !at->write.time : exchange(&at->write, access_for(state, page, index), fills);
+    if (fills) hl_expect_readers(crowds, at, readers);
+    agrees &= hl_reader_count(at) == readers;
+    for (uint32_t r = 0; agrees && r < readers; r++) {
+        hl_access reader = access_for(state, page, index + r);
+        if (fills) hl_set_reader(at, r, reader);
+        agrees &= exchange(&hl_readers_of(at)[r], reader, false);
+        kinds |= hl_kinds_of(&reader);
     }
-    return agrees;
+    return agrees && (readers < 2 || (at->many.all->kinds == kinds && at->many.all->capacity >= readers));
 }
 
 static void fail_to_allocate(void *context) { ck_abort_msg("out of memory %p", context); }
 static void allow_growth(void *context, size_t bytes) { (void)context, (void)bytes; }
+static const hl_pool_owner generous = {fail_to_allocate, allow_growth, NULL};
+
+/* An access of a whole page opens it. */
+static hl_page *open_page(hl_pages *pages, uint64_t number, uint32_t *forms) {
+    for (hl_page *p; (p = hl_page_to_pack(pages)); forms[p->form]++) hl_pack_page(pages, p);
+    return hl_page_for(pages, number * HL_GLOBAL_PAGE_BYTES, HL_GLOBAL_PAGE_BYTES);
+}
 
 START_TEST(packing_a_page_loses_nothing) {
     enum { PAGES = 2000 };
     hl_pages pages = {0};
-    pages.open.owner = pages.rest.owner = (hl_pool_owner){fail_to_allocate, allow_growth, NULL};
-    uint32_t wrong = 0;
-    for (uint32_t i = 0; i < 3 * PAGES; i++) wrong += !visit_page(&pages, i % PAGES, i < PAGES);
+    hl_pages_set_owner(&pages, generous);
+    uint32_t wrong = 0, forms[HL_PAGE_IN_TABLE + 1] = {0};
+    for (uint32_t round = 0; round < 3 * PAGES; round++) {
+        uint64_t number = round % PAGES, state = number;
+        hl_page *p = open_page(&pages, number * 5, forms);
+        uint32_t shift = number / 2 % (HL_LARGEST_CELL_SHIFT + 1), count = HL_GLOBAL_PAGE_BYTES >> shift;
+        if (round < PAGES) p->cells = hl_pool_take(&pages.open, count * sizeof *p->cells), p->shift = (uint8_t)shift;
+        ck_assert_uint_eq(p->shift, shift);
+        for (uint32_t i = 0; i < count; i++) wrong += !visit_cell(&pages.open, &p->cells[i], &state, number, i, round < PAGES);
+        p->visits = round % 3 ? count : 0;
+    }
     ck_assert_uint_eq(wrong, 0);
+    ck_assert(forms[HL_PAGE_IN_PARCELS] > PAGES / 2 && forms[HL_PAGE_IN_TABLE] > PAGES / 2);
     ck_assert_uint_lt(pages.open.held, 2 * MIB);
-    hl_pool_release(&pages.open);
-    hl_pool_release(&pages.rest);
+    hl_pages_release(&pages);
+    ck_assert_uint_eq(pages.tables.held, 0);
+}
+END_TEST
+
+/* Its cells start regular, so the first random ones widen its entries. */
+START_TEST(a_table_changes_one_cell_and_keeps_the_rest) {
+    enum { CHANGES = 400 };
+    uint32_t count = HL_MOST_TABLE_CELLS >> _i, wrong = 0;
+    hl_pool crowds = {.owner = generous};
+    hl_table_heap heap = {.owner = generous};
+    hl_shadow_cell cells[HL_MOST_TABLE_CELLS] = {0}, cell;
+    hl_table *table = hl_table_create(&heap, cells, count);
+    uint64_t state = (uint64_t)_i, recipes[HL_MOST_TABLE_CELLS];
+    for (uint32_t i = 0; i < count; i++) recipes[i] = 10; /* no write and no reader */
+    for (uint32_t change = 0; change < CHANGES; change++) {
+        uint32_t index = draw(&state) % count;
+        uint64_t page = recipes[index] = change < CHANGES / 2 ? draw(&state) & ~1U : draw(&state);
+        visit_cell(&crowds, &cell, &(uint64_t){page}, page, index, true);
+        hl_table_set(&heap, &table, index, &cell);
+        for (uint32_t i = 0; i < count; i++) {
+            hl_drop_readers(&crowds, &cell);
+            hl_table_get(table, i, &crowds, &cell);
+            wrong += !visit_cell(&crowds, &cell, &(uint64_t){recipes[i]}, recipes[i], i, false);
+        }
+    }
+    ck_assert_uint_eq(wrong, 0);
+    hl_table_destroy(&heap, table);
+    ck_assert_uint_eq(heap.held, 0);
+    hl_pool_release(&crowds);
 }
 END_TEST
 
@@ -103,20 +140,81 @@ START_TEST(a_byte_takes_less_than_eight_and_keeps_its_line) {
 }
 END_TEST
 
-/* Each look-up is of a page that has been packed, until enough stay open. */
-START_TEST(spare_memory_goes_to_pages_that_are_soon_opened_again) {
-    enum { PAGES = 1024, SPARE = 8 * MIB };
-    for (size_t spare = 0; spare <= SPARE; spare += SPARE) {
-        hl_pages pages = {.spare = spare};
-        pages.open.owner = pages.rest.owner = (hl_pool_owner){fail_to_allocate, allow_growth, NULL};
-        for (uint32_t i = 0; i < 4 * PAGES; i++) {
-            hl_page *p = hl_open_page(&pages, i % PAGES);
-            if (!p->cells) p->cells = hl_pool_take_zeroed(&pages.open, HL_GLOBAL_PAGE_BYTES * sizeof *p->cells);
-        }
-        ck_assert(spare ? pages.open.held == (size_t)4 * MIB : pages.open.held < (size_t)2 * MIB);
-        hl_pool_release(&pages.open);
-        hl_pool_release(&pages.rest);
+/* The linker sends the library's calls here. */
+bool count_room(void *run, size_t more) __asm__("__wrap_hl_take_room"); /* NOLINT(misc-use-internal-linkage) */
+bool take_room(void *run, size_t more) __asm__("__real_hl_take_room");
+
+static atomic_size_t room_taken;
+
+bool count_room(void *run, size_t more) {
+    room_taken += more;
+    return take_room(run, more);
+}
+
+/* `own` is a thread's number, and `any` a hash of it that no other of the first 2^20 has. The last thread of all then writes an
+ * element that thread 77 of the first block has come to. */
+static const char irregular[] =
+    "haul 1\n"
+    "const dtype = %s\n"
+    "kernel k(y: read_write dtype[%d]) {\n"
+    "    block 256; grid(4096)\n"
+    "    let own = convert(u32, block_id(0) * 256 + thread_id(0)); let last = convert(u32, dim(y, 0) - 1)\n"
+    "    let mixed = (own * 40503) & 0xfffff\n"
+    "    let any = ((mixed ^ (mixed >> 9)) * 30011) & 0xfffff\n"
+    "    %s # first\n"
+    "    %s # second\n"
+    "    if own == 0xfffff { y[%u] = 2 } # last\n"
+    "}";
+
+static const struct {
+    const char *type, *first, *second;
+    uint32_t shift; /* from `any` to the first line's element */
+} patterns[] = {
+    {"u8", "y[any] = 1", "", 0},
+    {"u8", "assert(\"it is there\", y[any >> 1] < 3)", "", 1},
+    {"u32", "atomic(y[any >> 2], 1u32, op=add)", "", 2},
+    {"u32", "assert(\"it is there\", y[any >> 2] < 3)", "assert(\"it is there\", y[(any * 77) & last] < 3)", 2},
+};
+
+START_TEST(irregular_accesses_take_less_than_eight_and_keep_their_lines) {
+    enum { THREAD = 77, THREADS = 1 << 20 };
+    uint32_t mixed = THREAD * 40503 % THREADS, element = (mixed ^ mixed >> 9) * 30011 % THREADS >> patterns[_i].shift;
+    char text[sizeof irregular + 256];
+    snprintf(text, sizeof text, irregular, patterns[_i].type, MIB / (strcmp(patterns[_i].type, "u8") ? 4 : 1), patterns[_i].first,
+             patterns[_i].second, element);
+    fixture f = fixture_create(text, "sm_80", NULL);
+    room_taken = 0;
+    ck_assert_int_eq(fixture_launch(&f, (haul_check_options){0}), HAUL_ERROR_FINDINGS);
+    ck_assert_uint_gt(room_taken, MIB);
+    ck_assert_uint_le(room_taken, 8 * f.bytes[0]);
+    uint32_t lines = 0, first = line_of(text, "# first");
+    const haul_finding *race;
+    for (uint32_t i = 0; (race = haul_launch_finding(f.run.launch, i)); i++) {
+        ck_assert(race->kind == HAUL_FINDING_GLOBAL_RACE && race->at.line == line_of(text, "# last") &&
+                  race->index[0] == element);
+        ck_assert(race->other.line != first || (race->other.block[0] == 0 && race->other.thread[0] == THREAD));
+        lines |= 1U << (race->other.line - first);
     }
+    ck_assert_uint_eq(lines, *patterns[_i].second ? 3 : 1);
+    fixture_destroy(&f);
+}
+END_TEST
+
+/* Each look-up is of a page that has been packed, until enough stay open. */
+START_TEST(spare_memory_goes_only_to_crowded_pages) {
+    enum { PAGES = 512, SPARE = 8 * MIB };
+    bool is_crowded = _i & 1, has_spare = _i & 2;
+    hl_pages pages = {.spare = has_spare ? SPARE : 0};
+    hl_pages_set_owner(&pages, generous);
+    for (uint32_t i = 0; i < 4 * PAGES; i++) {
+        hl_page *p = open_page(&pages, i % PAGES, (uint32_t[HL_PAGE_IN_TABLE + 1]){0});
+        if (p->cells) continue;
+        p->cells = hl_pool_take_zeroed(&pages.open, HL_GLOBAL_PAGE_BYTES * sizeof *p->cells);
+        hl_expect_readers(&pages.open, p->cells, is_crowded ? 32 : 31);
+        for (uint32_t r = 0; r < hl_reader_count(p->cells); r++) hl_set_reader(p->cells, r, (hl_access){.time = 1});
+    }
+    ck_assert((pages.open.held > (size_t)2 * MIB) == (is_crowded && has_spare));
+    hl_pages_release(&pages);
 }
 END_TEST
 
@@ -250,8 +348,10 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_test(tests, packing_a_page_loses_nothing);
+    tcase_add_loop_test(tests, a_table_changes_one_cell_and_keeps_the_rest, 0, HL_LARGEST_CELL_SHIFT + 1);
     tcase_add_test(tests, a_byte_takes_less_than_eight_and_keeps_its_line);
-    tcase_add_test(tests, spare_memory_goes_to_pages_that_are_soon_opened_again);
+    tcase_add_loop_test(tests, irregular_accesses_take_less_than_eight_and_keep_their_lines, 0, COUNT_OF(patterns));
+    tcase_add_loop_test(tests, spare_memory_goes_only_to_crowded_pages, 0, 4);
     tcase_add_test(tests, a_run_that_will_not_fit_is_refused_before_it_begins);
     tcase_add_test(tests, a_run_that_outgrows_its_limit_is_stopped);
     tcase_add_test(tests, the_hosts_free_memory_is_the_usual_limit);

@@ -57,6 +57,27 @@ START_TEST(a_grid_barrier_survives_any_failed_allocation) {
 }
 END_TEST
 
+/* One byte of each page, and more pages than stay open, so they go into tables. The later trips make those grow. */
+static const char sparse[] = "haul 1\n"
+                             "kernel k(y: write u8[65536]) {\n"
+                             "    block 1; grid(1)\n"
+                             "    for i in 0..1024 { y[i % 512 * 128 + i / 512] = 1 }\n"
+                             "}";
+
+START_TEST(tables_survive_a_failed_allocation) {
+    fixture f = fixture_create(sparse, "sm_80", NULL);
+    int failures = 0;
+    for (bool failed = true; failed; failures += failed ? 7 : 0) {
+        countdown = failures + 1;
+        haul_status status = fixture_launch(&f, (haul_check_options){0});
+        failed = atomic_exchange(&countdown, 0) <= 0;
+        ck_assert_int_eq(status, failed ? HAUL_ERROR_MEMORY : HAUL_OK);
+    }
+    ck_assert_int_gt(failures, 512);
+    fixture_destroy(&f);
+}
+END_TEST
+
 START_TEST(a_load_survives_any_failed_allocation) {
     fixture f = fixture_create(text, "sm_80", NULL);
     int failures = 0;
@@ -93,6 +114,7 @@ END_TEST
 void add_tests(TCase *tests) {
     tcase_add_test(tests, a_launch_survives_any_failed_allocation);
     tcase_add_test(tests, a_grid_barrier_survives_any_failed_allocation);
+    tcase_add_test(tests, tables_survive_a_failed_allocation);
     tcase_add_test(tests, a_load_survives_any_failed_allocation);
     tcase_add_test(tests, the_first_tier_stays_if_the_second_cannot_be_made);
 }
