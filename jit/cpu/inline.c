@@ -172,18 +172,6 @@ static void inline_loop(inliner *n, LLVMValueRef call, const hl_point *p) {
     LLVMBuildRetVoid(n->b);
 }
 
-/* A piece with no addresses and no time, and its one flag, which lies in the last word. */
-enum { COPY_WORDS = sizeof(hl_copy) / sizeof(uint64_t) };
-static const union {
-    hl_copy copy;
-    uint64_t words[COPY_WORDS];
-} blank = {{.bytes = HL_PIECE_BYTES, .valid = HL_PIECE_BYTES, .is_piece = true}}, flag = {{.is_piece = true}};
-
-static LLVMValueRef in_ring(const inliner *n, LLVMValueRef number) {
-    LLVMValueRef index = LLVMBuildZExt(n->b, LLVMBuildAnd(n->b, number, plus(n, GET_QUEUE(n, capacity), -1), ""), n->i64, "");
-    return past(n, GET_QUEUE(n, copies), LLVMBuildMul(n->b, index, word(n, sizeof(hl_copy)), ""));
-}
-
 /* The threads that run next mostly copy the bytes that follow, in runs too short for the processor to see coming. */
 enum { AHEAD_BYTES = 256 };
 
@@ -197,14 +185,14 @@ static void prefetch(const inliner *n, LLVMValueRef address) {
     LLVMBuildCall2(n->b, LLVMGlobalGetValueType(intrinsic), intrinsic, operands, HL_COUNT(operands), "");
 }
 
-/* Only the checker reads the queue's `latest`. */
 static void inline_copy(inliner *n, LLVMValueRef call, const hl_point *p) {
     if (p->shared == HL_NO_BUFFER || p->global == HL_NO_BUFFER) return;
     wrap(n, call, p->results);
     LLVMValueRef to = n->operands[0], from = n->operands[1], valid = p->model->detail ? n->operands[2] : word(n, HL_PIECE_BYTES);
-    LLVMValueRef host = in_block(n, to), may_read = is_clear(n, p->global, from), count = GET_QUEUE(n, count);
+    LLVMValueRef host = in_block(n, to), may_read = is_clear(n, p->global, from);
+    LLVMValueRef piece = GET(n, n->thread, hl_thread, pieces.next);
     require(n, is_clear(n, p->shared, to));
-    require(n, LLVMBuildICmp(n->b, LLVMIntNE, count, GET_QUEUE(n, capacity), ""));
+    require(n, LLVMBuildICmp(n->b, LLVMIntNE, piece, GET(n, n->thread, hl_thread, pieces.end), ""));
     require(n, is_aligned(n, LLVMBuildOr(n->b, to, from, ""), HL_PIECE_BYTES));
     LLVMBasicBlockRef origins[] = {LLVMGetInsertBlock(n->b), NULL}, issue = add_block(n);
     leave_unless(n, is(n, valid, LLVMIntNE, 0), issue);
@@ -215,13 +203,10 @@ static void inline_copy(inliner *n, LLVMValueRef call, const hl_point *p) {
     LLVMPositionBuilderAtEnd(n->b, issue);
     LLVMValueRef source = LLVMBuildPhi(n->b, n->i64, "");
     LLVMAddIncoming(source, (LLVMValueRef[]){word(n, (uintptr_t)hl_zeros), from}, origins, 2);
-    LLVMValueRef piece = in_ring(n, LLVMBuildAdd(n->b, GET_QUEUE(n, first), count, "")), time = plus(n, GET_QUEUE(n, closed), 1);
-    SET_QUEUE(n, count, plus(n, count, 1));
-    for (size_t i = offsetof(hl_copy, box) / sizeof(uint64_t); i < COPY_WORDS; i++)
-        set(n, piece, i * sizeof(uint64_t), word(n, blank.words[i]));
-    SET(n, piece, hl_copy, to, host);
-    SET(n, piece, hl_copy, from, source);
-    SET(n, piece, hl_copy, time, time);
+    SET(n, n->thread, hl_thread, pieces.next, plus(n, piece, sizeof(hl_piece)));
+    SET(n, piece, hl_piece, to, host);
+    SET(n, piece, hl_piece, from, source);
+    SET(n, piece, hl_piece, time, plus(n, LLVMBuildZExt(n->b, GET_QUEUE(n, closed), n->i64, ""), 1));
     set(n, host, 0, LLVMConstVector((LLVMValueRef[]){word(n, HL_POISON), word(n, HL_POISON)}, 2));
     prefetch(n, plus(n, from, AHEAD_BYTES));
     LLVMBuildRetVoid(n->b);
@@ -238,26 +223,26 @@ static void inline_commit(inliner *n, LLVMValueRef call) {
 static void inline_wait(inliner *n, LLVMValueRef call) {
     wrap(n, call, 1);
     require(n, is(n, n->operands[0], LLVMIntULE, HL_MAX_WAIT_COUNT));
+    require(n, is(n, GET_QUEUE(n, count), LLVMIntEQ, 0));
     require(n, is(n, GET_QUEUE(n, group_times), LLVMIntEQ, 0));
     LLVMValueRef time = LLVMBuildSub(n->b, LLVMBuildZExt(n->b, GET_QUEUE(n, groups), n->i64, ""), n->operands[0], "");
-    LLVMBasicBlockRef head = add_block(n), end = add_block(n);
+    LLVMValueRef first = GET(n, n->thread, hl_thread, pieces.oldest), last = GET(n, n->thread, hl_thread, pieces.next);
+    LLVMBasicBlockRef origins[] = {LLVMGetInsertBlock(n->b), NULL}, head = add_block(n), end = add_block(n);
     LLVMBuildBr(n->b, head);
-    LLVMPositionBuilderAtEnd(n->b, end);
-    LLVMBuildRetVoid(n->b);
 
     LLVMPositionBuilderAtEnd(n->b, head);
-    LLVMValueRef count = GET_QUEUE(n, count);
-    leave_unless(n, is(n, count, LLVMIntNE, 0), end);
-    LLVMValueRef first = GET_QUEUE(n, first), oldest = in_ring(n, first);
-    LLVMValueRef due = LLVMBuildZExt(n->b, GET(n, oldest, hl_copy, time), n->i64, "");
-    leave_unless(n, LLVMBuildICmp(n->b, LLVMIntSLE, due, time, ""), end);
-    LLVMValueRef flags = get(n, oldest, sizeof(hl_copy) - sizeof(uint64_t), sizeof(uint64_t));
-    require(n, is(n, LLVMBuildAnd(n->b, flags, word(n, flag.words[COPY_WORDS - 1]), ""), LLVMIntNE, 0));
-    LLVMValueRef from = past(n, GET(n, oldest, hl_copy, from), word(n, 0)), to = GET(n, oldest, hl_copy, to);
-    SET_QUEUE(n, first, plus(n, first, 1));
-    SET_QUEUE(n, count, plus(n, count, -1));
+    LLVMValueRef oldest = LLVMBuildPhi(n->b, n->i64, "");
+    leave_unless(n, LLVMBuildICmp(n->b, LLVMIntNE, oldest, last, ""), end);
+    leave_unless(n, LLVMBuildICmp(n->b, LLVMIntSLE, GET(n, oldest, hl_piece, time), time, ""), end);
+    LLVMValueRef from = past(n, GET(n, oldest, hl_piece, from), word(n, 0)), to = GET(n, oldest, hl_piece, to);
     set(n, to, 0, LLVMBuildLoad2(n->b, LLVMVectorType(n->i64, 2), from, ""));
+    origins[1] = LLVMGetInsertBlock(n->b);
+    LLVMAddIncoming(oldest, (LLVMValueRef[]){first, plus(n, oldest, sizeof(hl_piece))}, origins, 2);
     LLVMBuildBr(n->b, head);
+
+    LLVMPositionBuilderAtEnd(n->b, end);
+    SET(n, n->thread, hl_thread, pieces.oldest, oldest);
+    LLVMBuildRetVoid(n->b);
 }
 
 /* The function */

@@ -10,6 +10,7 @@
 #include "cpu/tiers.h"
 
 #include <stdalign.h>
+#include <string.h>
 
 typedef struct hl_block hl_block;
 typedef struct hl_mbarrier hl_mbarrier;
@@ -105,7 +106,6 @@ typedef struct hl_copy {
     uint32_t span : 20;     /* in the trace, or 0 */
     uint32_t reduction : 3; /* the haul_atomic_op of a run that is combined with what is there, or 0 */
     uint32_t element : 7;   /* and its type */
-    uint32_t is_piece : 1;  /* it only moves HL_PIECE_BYTES into shared memory */
     uint32_t staged : 1;    /* `from` is the pool's copy of the source */
 } hl_copy;
 
@@ -120,6 +120,19 @@ typedef struct hl_copy_queue {
     uint32_t groups;
     uint32_t *group_times; /* of the last HL_REMEMBERED_GROUPS, where those differ from the groups' numbers */
 } hl_copy_queue;
+
+/* The commonest copy of a plain run, which only moves HL_PIECE_BYTES into shared memory. */
+typedef struct hl_piece {
+    char *to;
+    const char *from;
+    int64_t time;
+} hl_piece;
+
+/* A thread's latest copies on NVIDIA, while those are pieces. They follow all that are in its queue, and have its times. Those
+ * from `oldest` up to `next` have not landed. */
+typedef struct hl_pieces {
+    hl_piece *start, *oldest, *next, *end;
+} hl_pieces;
 
 enum {
     HL_REG_THREAD = 0,
@@ -141,6 +154,7 @@ struct hl_thread {
     uint32_t index; /* in the cluster */
     uint32_t lane;
     uint32_t slice; /* loop trips until it lets others run */
+    hl_pieces pieces;
     hl_copy_queue copies, stores;
     hl_knowledge knows;
     bool waited;             /* for copies, since its last barrier */
@@ -493,8 +507,17 @@ bool hl_host_allows(hl_cluster *c, uint64_t address, uint64_t bytes, bool writes
 
 /* queue.c */
 
-/* The timeline is HL_COPIES or HL_STORES. A thread's queue is its wave's on AMD. */
+/* The timeline is HL_COPIES or HL_STORES. A thread's queue is its wave's on AMD. The thread's pieces move into it. */
 hl_copy_queue *hl_queue_for(hl_thread *t, hl_timeline timeline);
+/* Makes room for one more piece. */
+void hl_pieces_reserve(hl_thread *t);
+
+static inline void hl_pieces_land(hl_pieces *pieces, int64_t time) {
+    hl_piece *oldest = pieces->oldest;
+    for (const hl_piece *end = pieces->next; oldest != end && oldest->time <= time; oldest++)
+        memcpy(oldest->to, oldest->from, HL_PIECE_BYTES);
+    pieces->oldest = oldest;
+}
 
 /* One lane's copy into shared memory: `valid` bytes and then zeros. */
 typedef struct hl_lane_copy {

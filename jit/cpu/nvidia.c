@@ -99,19 +99,21 @@ static HL_IN_FULL void copy(hl_thread *t, const hl_point *p, uint64_t *frame) {
 }
 
 static inline __attribute__((always_inline)) void issue_piece(hl_thread *t, uint64_t to, const char *from) {
-    hl_copy_queue *queue = &t->copies;
     char *host = t->block->shared + to;
-    uint32_t time = queue->latest = queue->closed + 1;
-    *hl_queue_at(queue, queue->count++) =
-        (hl_copy){host, from, .bytes = HL_PIECE_BYTES, .time = time, .valid = HL_PIECE_BYTES, .is_piece = true};
+    *t->pieces.next++ = (hl_piece){host, from, (int64_t)t->copies.closed + 1};
     memcpy(host, (const uint64_t[]){HL_POISON, HL_POISON}, HL_PIECE_BYTES);
+}
+
+static HL_IN_FULL void copy_after_reserving(hl_thread *t, const hl_point *p, uint64_t *frame) {
+    hl_pieces_reserve(t);
+    hl_copy_piece(t, p, frame);
 }
 
 /* The form that bypasses L1 has one size, and its bytes are mostly all valid or none. */
 void hl_copy_piece(hl_thread *t, const hl_point *p, uint64_t *frame) {
     uint64_t to = frame[0], from = frame[1], valid = p->model->detail ? frame[2] : HL_PIECE_BYTES;
-    if (!hl_is_clear(t->run, p->shared, to) || t->copies.count == t->copies.capacity || (to | from) % HL_PIECE_BYTES)
-        copy(t, p, frame);
+    if (!hl_is_clear(t->run, p->shared, to) || (to | from) % HL_PIECE_BYTES) copy(t, p, frame);
+    else if (t->pieces.next == t->pieces.end) copy_after_reserving(t, p, frame);
     else if (!valid) issue_piece(t, to, hl_zeros);
     else if (valid == HL_PIECE_BYTES && hl_is_clear(t->run, p->global, from)) issue_piece(t, to, hl_host(from));
     else copy(t, p, frame);
@@ -125,25 +127,15 @@ void hl_commit_pieces(hl_thread *t, const hl_point *p, uint64_t *frame) {
 static HL_IN_FULL void wait(hl_thread *t, const hl_point *p, uint64_t *frame) {
     if (t->block->traced && hl_trace_speaks(t)) hl_trace_step(t->warp, p, t->warp->time, 0, "pending", (int64_t)frame[0]);
     t->knows.own[HL_COPIES] = hl_queue_wait(t->warp, &t->copies, frame[0]);
+    hl_pieces_land(&t->pieces, t->copies.done);
     t->waited = true;
 }
 
-/* Where the groups' times are their numbers, and no checker needs to know of the wait. */
+/* Where only pieces are in flight, the groups' times are their numbers, and no checker needs to know of the wait. */
 void hl_wait_for_pieces(hl_thread *t, const hl_point *p, uint64_t *frame) {
-    hl_copy_queue *queue = &t->copies;
-    if (!t->run->is_plain || queue->group_times || frame[0] > HL_MAX_WAIT_COUNT) {
-        wait(t, p, frame);
-        return;
-    }
-    for (int64_t time = (int64_t)queue->groups - (int64_t)frame[0]; queue->count; queue->first++, queue->count--) {
-        const hl_copy *oldest = hl_queue_at(queue, 0);
-        if (oldest->time > time) return;
-        if (!oldest->is_piece) {
-            wait(t, p, frame);
-            return;
-        }
-        memcpy(oldest->to, oldest->from, HL_PIECE_BYTES);
-    }
+    const hl_copy_queue *queue = &t->copies;
+    if (!t->run->is_plain || queue->count || queue->group_times || frame[0] > HL_MAX_WAIT_COUNT) wait(t, p, frame);
+    else hl_pieces_land(&t->pieces, (int64_t)queue->groups - (int64_t)frame[0]);
 }
 
 #define NVVM "llvm.nvvm."

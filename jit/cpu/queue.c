@@ -5,10 +5,35 @@
 
 /* Hardware holds only so many copies too. This bounds the memory of a kernel that never waits. */
 enum { FIRST_CAPACITY = 8, MAX_IN_FLIGHT = 1 << 14, MAX_STAGED = 64 };
+enum { FIRST_PIECES = 16, MOST_PIECES = 1024 };
+
+static HL_IN_FULL void queue_pieces(hl_thread *t) {
+    for (const hl_piece *piece = t->pieces.oldest; piece != t->pieces.next; piece++) {
+        *hl_queue_reserve(t->warp, &t->copies) =
+            (hl_copy){piece->to, piece->from, .bytes = HL_PIECE_BYTES, .time = (uint32_t)piece->time, .valid = HL_PIECE_BYTES};
+        t->copies.count++;
+    }
+    t->pieces.oldest = t->pieces.next = t->pieces.start;
+}
+
+void hl_pieces_reserve(hl_thread *t) {
+    hl_pieces old = t->pieces;
+    size_t pending = (size_t)(old.next - old.oldest), capacity = (size_t)(old.end - old.start);
+    if (2 * pending >= MOST_PIECES) {
+        queue_pieces(t);
+        return;
+    }
+    size_t room = 2 * pending < capacity ? capacity : capacity ? 2 * capacity : FIRST_PIECES;
+    hl_piece *start = room == capacity ? old.start : hl_pool_take(&t->cluster->pool, room * sizeof *start);
+    if (pending) memmove(start, old.oldest, pending * sizeof *start);
+    if (room != capacity) hl_pool_give(&t->cluster->pool, old.start, capacity * sizeof *start);
+    t->pieces = (hl_pieces){start, start, start + pending, start + room};
+}
 
 hl_copy_queue *hl_queue_for(hl_thread *t, hl_timeline timeline) {
     if (timeline == HL_PRODUCTS) return &t->warp->products;
     if (t->run->lockstep) return timeline == HL_COPIES ? &t->warp->copies : &t->warp->stores;
+    if (timeline == HL_COPIES && t->pieces.oldest != t->pieces.next) queue_pieces(t);
     return timeline == HL_COPIES ? &t->copies : &t->stores;
 }
 

@@ -3,7 +3,7 @@
  * Fibers do not reconverge, so a warp puts them together again: once none of its lanes can run, those at the lowest position go
  * on together. That is how a wave runs on AMD, where it decides which lanes share an instruction.
  *
- * A thread gets its fiber when it first runs. If the one before it has just ended, it takes that one's, and its empty ring of
+ * A thread gets its fiber when it first runs. If the one before it has just ended, it takes that one's, and its empty lists of
  * copies. So threads that never stop cost no switch, and share memory that is in the cache. */
 #include "cpu/findings.h"
 
@@ -286,6 +286,8 @@ static void run_threads(void *argument) {
         if (next->fiber.stack) hl_fiber_jump(&t->fiber, &next->fiber);
         next->fiber = t->fiber;
         t->fiber = (hl_fiber){0};
+        if (t->pieces.oldest != t->pieces.next) continue;
+        next->pieces = (hl_pieces){t->pieces.start, t->pieces.start, t->pieces.start, t->pieces.end};
         if (t->copies.count) continue;
         next->copies.copies = t->copies.copies;
         next->copies.capacity = t->copies.capacity;

@@ -114,7 +114,30 @@ START_TEST(copies_land_as_late_and_keep_their_bounds) {
 }
 END_TEST
 
-static glob_t files;
+/* One thread has more pieces in flight than it keeps apart from its queue, and a wait or an mbarrier lands them. */
+static const char flood[] = "haul 1\n"
+                            "const arrives = false\n"
+                            "kernel flood(x: read f32[8192] align(16), y: write f32[8192] align(16)) {\n"
+                            "    block 1; grid(1)\n"
+                            "    shared tile: f32[6000]\n"
+                            "    shared full: mbarrier[1]\n"
+                            "    mbarrier_init(full[0], 1)\n"
+                            "    for i in 0..1500 { copy_async(tile[4 * i], x[4 * i], 4, flags=bypass_l1) }\n"
+                            "    y[6000] = tile[0]\n"
+                            "    static if arrives { mbarrier_arrive_after_copies(full[0]); mbarrier_wait(full[0], 0) }\n"
+                            "    static if !arrives { commit(); wait_groups(0) }\n"
+                            "    for i in 0..6000 { y[i] = tile[i] }\n"
+                            "}";
+
+START_TEST(any_number_of_pieces_land_at_their_wait) {
+    fixture f = fixture_create(flood, "sm_80", _i & 1 ? "arrives=true" : NULL);
+    if (_i & 2) optimise(f.run.function);
+    fixture_launch_clean(&f, (haul_check_options){.flags = HAUL_CHECK_OFF});
+    ck_assert_mem_eq(f.views[1], f.views[0], 6000 * sizeof(float));
+    ck_assert_float_nan(((const float *)f.views[1])[6000]);
+    fixture_destroy(&f);
+}
+END_TEST
 
 /* The faults that show in an unchecked run. */
 static bool shows_unchecked(const char *text) {
@@ -129,6 +152,7 @@ START_TEST(faulty_kernels_do_the_same) {
     static char text[FIXTURE_TEXT_SIZE];
     bool is_thorough = getenv("HAUL_TEST_THOROUGH");
     int compared = 0;
+    glob_t files;
     glob(FIXTURE_FOLDER "cases/*.haul", 0, NULL, &files);
     for (size_t i = 0; i < files.gl_pathc; i++) {
         const char *name = files.gl_pathv[i] + strlen(FIXTURE_FOLDER);
@@ -181,6 +205,7 @@ END_TEST
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, only_enough_unchecked_work_is_optimised, 0, 2);
     tcase_add_test(tests, copies_land_as_late_and_keep_their_bounds);
+    tcase_add_loop_test(tests, any_number_of_pieces_land_at_their_wait, 0, 4);
     tcase_add_test(tests, faulty_kernels_do_the_same);
     tcase_add_loop_test(tests, reference_kernels_are_right, 0, 2);
 }
