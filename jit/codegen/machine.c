@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "codegen/amd_pairs.h"
+#include "codegen/amd_pieces.h"
 #include "codegen/apart.h"
 #include "codegen/linked/ptx.h"
 #include "target/intrinsics.h"
@@ -33,8 +34,8 @@ void hl_register_targets(void) {
 
 /* haul's own passes have folded, shared and pruned what they can, and variables are phis already. So LLVM's are for local arrays
  * and for calls. PTX goes on to ptxas, which schedules and allocates it anew, so a code generator's effort there buys nothing but
- * for memory on the stack. At its lowest level AMD's back end waits for every DMA before each LDS access. A long kernel
- * takes the level between, and those of the default level's IR passes whose time is linear. */
+ * for memory on the stack. At its lowest level AMD's back end waits for every DMA before each LDS access, and at the next its
+ * loops are longer. */
 static void choose_passes(hl_machine *machine, const hl_unit *unit) {
     bool has_locals = false, inlines = false, passes_pointers = false, is_full = unit->options.opt_level == HAUL_OPT_FULL;
     HL_WALK (op, &unit->k->body) {
@@ -43,16 +44,14 @@ static void choose_passes(hl_machine *machine, const hl_unit *unit) {
         for (uint32_t i = 0; op->code == HL_CALL && i < op->argc; i++) passes_pointers |= op->args[i]->view != NULL;
     }
     bool is_plain = unit->target->info.vendor == HAUL_VENDOR_NVIDIA && !is_full && !has_locals && !passes_pointers;
-    machine->effort = is_plain ? LLVMCodeGenLevelNone : unit->is_long ? LLVMCodeGenLevelLess : LLVMCodeGenLevelDefault;
+    machine->effort = is_plain ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault;
     const char *rest = is_full                                                     ? ",default<O3>"
                        : unit->options.opt_level == HAUL_OPT_DEFAULT && has_locals ? ",function(sroa,early-cse)"
                                                                                    : "";
     char all[sizeof machine->pipeline] = {0};
-    (void)snprintf(all, sizeof all, "%s%s%s%s%s", inlines ? ",always-inline,globaldce" : "",
+    (void)snprintf(all, sizeof all, "%s%s%s%s", inlines ? ",always-inline,globaldce" : "",
                    passes_pointers ? ",function(infer-address-spaces)" : "",
-                   machine->module.bodies.length ? ",constmerge,mergefunc" : "", rest,
-                   unit->is_long ? ",function(dce,separate-const-offset-from-gep,early-cse,loop-mssa(licm),load-store-vectorizer)"
-                                 : "");
+                   machine->module.bodies.length ? ",constmerge,mergefunc" : "", rest);
     memcpy(machine->pipeline, all + 1, sizeof all - 1);
 }
 
@@ -146,6 +145,7 @@ static haul_status generate(hl_machine *machine, hl_product product, hl_text *ou
         LLVMDisposeMessage(text);
         return HAUL_OK;
     }
+    if (machine->target->info.vendor == HAUL_VENDOR_AMD) HL_TRY(hl_amd_part_addresses(machine->module.module, out_diag));
     LLVMSetTargetMachineAsmVerbosity(machine->lent.llvm, product == HL_AS_LISTING);
     LLVMCodeGenFileType type = product == HL_AS_OBJECT ? LLVMObjectFile : LLVMAssemblyFile;
     if (machine->target->info.vendor == HAUL_VENDOR_AMD && machine->target->generation == 11)

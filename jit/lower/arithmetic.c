@@ -107,6 +107,19 @@ static LLVMValueRef lower_real(hl_lowering *l, const hl_op *op) {
     }
 }
 
+/* Instruction selection would make the shift itself, and then study the operands again. On AMD the passes before it do better
+ * with a product. */
+static LLVMValueRef lower_product(hl_lowering *l, const hl_op *op) {
+    bool fits = op->marks & HL_MARK_IN_RANGE;
+    int64_t factor = hl_is_const(op->args[1]) && !hl_is_vector(op->type) ? op->args[1]->attr[0] : 0;
+    LLVMValueRef x = hl_arg(l, 0);
+    if (l->vendor != &hl_nvptx || !hl_is_power_of_two(factor) || !LLVMIsAInstruction(x))
+        return (fits ? LLVMBuildNSWMul : LLVMBuildMul)(l->builder, x, hl_arg(l, 1), "");
+    LLVMValueRef shift = LLVMBuildShl(l->builder, x, LLVMConstInt(LLVMTypeOf(x), hl_trailing_zeros((uint64_t)factor), false), "");
+    LLVMSetNSW(shift, fits);
+    return shift;
+}
+
 static LLVMValueRef lower_integer(hl_lowering *l, const hl_op *op) {
     LLVMBuilderRef b = l->builder;
     LLVMValueRef x = hl_arg(l, 0), y = hl_arg(l, op->argc - 1);
@@ -114,7 +127,7 @@ static LLVMValueRef lower_integer(hl_lowering *l, const hl_op *op) {
     switch (op->code) {
     case HL_ADD: return (fits ? LLVMBuildNSWAdd : LLVMBuildAdd)(b, x, y, "");
     case HL_SUB: return (fits ? LLVMBuildNSWSub : LLVMBuildSub)(b, x, y, "");
-    case HL_MUL: return (fits ? LLVMBuildNSWMul : LLVMBuildMul)(b, x, y, "");
+    case HL_MUL: return lower_product(l, op);
     case HL_DIV: return hl_site(l, LLVMBuildBinOp(b, with_sign ? LLVMSDiv : LLVMUDiv, x, y, ""));
     case HL_REM: return hl_site(l, LLVMBuildBinOp(b, with_sign ? LLVMSRem : LLVMURem, x, y, ""));
     case HL_AND: return LLVMIsNull(x) ? x : LLVMIsNull(y) ? y : LLVMBuildAnd(b, x, y, ""); /* so that on_cpu decides a branch */

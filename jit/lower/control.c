@@ -100,6 +100,14 @@ static void lower_noinline(hl_lowering *l, const hl_op *op) {
     l->lds_is_idle = NULL;
 }
 
+static void lower_guarded_store(hl_lowering *l, const hl_op *branch, LLVMValueRef condition) {
+    HL_EACH (op, branch->regions) {
+        l->op = op;
+        hl_set_line(l, op->loc);
+        l->values[op->id] = op->next ? hl_lower_op(l, op) : hl_nvptx_access(l, hl_arg(l, 1), op->args[1]->type, condition);
+    }
+}
+
 static void lower_if(hl_lowering *l, const hl_op *op) {
     if (hl_is_noinline(op)) {
         lower_noinline(l, op);
@@ -108,6 +116,10 @@ static void lower_if(hl_lowering *l, const hl_op *op) {
     LLVMValueRef condition = hl_arg(l, 0);
     if (LLVMIsAConstantInt(condition)) {
         hl_lower_region(l, &op->regions[LLVMIsNull(condition)]);
+        return;
+    }
+    if (l->vendor == &hl_nvptx && !l->for_cpu && !l->loop && hl_nvptx_only_guards_store(op)) {
+        lower_guarded_store(l, op, condition);
         return;
     }
     variables vars = assigned_by(l, op);

@@ -29,12 +29,10 @@ typedef struct hl_lowering {
     LLVMValueRef shared;
     LLVMValueRef thread_ids[3], lane_id, warp_id;
     LLVMValueRef zeros, hidden_zero;
-    LLVMBasicBlockRef lds_is_idle; /* the block in which a DMA has come since the last op that may use AMD's LDS unit */
-    uint8_t *in_flight;            /* by id, on AMD: the kinds of access that may be unfinished before each op */
-    LLVMBasicBlockRef scheduled;   /* on AMD: the block of the scheduler's current region */
-    int32_t region_room;           /* and how much more that may hold */
-    struct hl_address *addresses;  /* of steps.c */
-    uint32_t address_count;
+    LLVMBasicBlockRef lds_is_idle;     /* the block in which a DMA has come since the last op that may use AMD's LDS unit */
+    uint8_t *in_flight;                /* by id, on AMD: the kinds of access that may be unfinished before each op */
+    LLVMBasicBlockRef scheduled;       /* on AMD: the block of the scheduler's current region */
+    int32_t region_room;               /* and how much more that may hold */
     const hl_op *op;                   /* being lowered */
     hl_facts facts;                    /* worked out on first need */
     HL_LIST(LLVMValueRef) multiplying; /* the operands and results of gfx1250's latest products */
@@ -175,10 +173,6 @@ void hl_set_apart_from_dma(hl_lowering *l, LLVMValueRef access);
 LLVMValueRef hl_to_memory(hl_lowering *l, LLVMValueRef value, haul_type type);
 LLVMValueRef hl_from_memory(hl_lowering *l, LLVMValueRef value, haul_type type);
 
-/* steps.c */
-/* `base` plus an offset of 64 bits, for the current op, which lies in no loop. */
-LLVMValueRef hl_step_to(hl_lowering *l, LLVMValueRef base, const hl_op *offset);
-
 /* tidy.c */
 void hl_tidy(hl_lowering *l);
 
@@ -186,14 +180,20 @@ void hl_tidy(hl_lowering *l);
 /* That of the current op's global place. */
 haul_cache_policy hl_policy_of(const hl_lowering *l);
 LLVMValueRef hl_nvptx_hint(const hl_lowering *l, haul_cache_policy policy);
-/* The current load, or with `stored` the current store, which has a policy. */
-LLVMValueRef hl_nvptx_access(hl_lowering *l, LLVMValueRef stored, haul_type type);
+/* The current load's or store's policy, as a part of its name. It sets `out_hint` if that needs a further operand. */
+const char *hl_nvptx_policy_words(hl_lowering *l, LLVMValueRef *out_hint);
 bool hl_nvptx_hints_copy(const hl_lowering *l);
 LLVMValueRef hl_nvptx_hinted_copy(hl_lowering *l, const hl_op *op, const char *level);
 /* The last operand of AMD's intrinsics that access memory. */
 LLVMValueRef hl_nvptx_prefetch_line(hl_lowering *l);
 LLVMValueRef hl_amdgpu_cache_bits(const hl_lowering *l, haul_cache_policy policy);
 void hl_amdgpu_mark_access(hl_lowering *l, LLVMValueRef access);
+
+/* nvptx_access.c */
+/* The current load, or with `stored` the current store. `predicate` may be NULL. */
+LLVMValueRef hl_nvptx_access(hl_lowering *l, LLVMValueRef stored, haul_type type, LLVMValueRef predicate);
+/* Whether an `if` holds only a store, after a few ops that may as well always run. */
+bool hl_nvptx_only_guards_store(const hl_op *branch);
 
 /* diagnose.c: asserts, guards, prints and line info. */
 void hl_build_assert(hl_lowering *l, LLVMValueRef condition, const char *message);

@@ -43,13 +43,12 @@ static LLVMValueRef lower_offset(hl_lowering *l, const hl_op *op) {
         hl_leave_entry(l, resume);
         constant &= UINT16_MAX;
     }
-    bool steps = l->unit->is_long && offset->type == HAUL_I64 && !l->loop && !l->for_cpu && !l->uses[HL_NOINLINE];
     /* The first term of a sum is the one that has left its loop, and the base can then leave with it. */
-    if (!steps && offset->type == HAUL_I64 && offset->code == HL_ADD && offset->args[0]->parent != offset->parent) {
+    if (offset->type == HAUL_I64 && offset->code == HL_ADD && offset->args[0]->parent != offset->parent) {
         pointer = hl_byte_offset(l, pointer, hl_value(l, offset->args[0]));
         offset = offset->args[1];
     }
-    pointer = steps ? hl_step_to(l, pointer, offset) : hl_byte_offset(l, pointer, hl_value(l, offset));
+    pointer = hl_byte_offset(l, pointer, hl_value(l, offset));
     return hl_byte_offset(l, pointer,
                           offset->type == HAUL_I64 ? LLVMConstInt(l->i64, constant, false) : hl_const32(l, (int64_t)constant));
 }
@@ -213,8 +212,8 @@ LLVMValueRef hl_lower_memory(hl_lowering *l, const hl_op *op) {
     case HL_TABLE_ADDRESS: return lower_table(l, op);
     case HL_OFFSET: return lower_offset(l, op);
     case HL_ADDRESS: return LLVMBuildPtrToInt(l->builder, hl_arg(l, 0), hl_llvm_type(l, op->type), "");
-    case HL_LOAD: return is_hinted(l) ? hl_nvptx_access(l, NULL, op->type) : lower_load(l, op);
-    case HL_STORE: return is_hinted(l) ? hl_nvptx_access(l, hl_arg(l, 1), op->args[1]->type) : lower_store(l, op);
+    case HL_LOAD: return is_hinted(l) ? hl_nvptx_access(l, NULL, op->type, NULL) : lower_load(l, op);
+    case HL_STORE: return is_hinted(l) ? hl_nvptx_access(l, hl_arg(l, 1), op->args[1]->type, NULL) : lower_store(l, op);
     default: return l->for_cpu ? hl_build_ordered(l, hl_order_of(op)) : l->vendor->lower_ordered(l, op);
     }
 }

@@ -16,38 +16,16 @@ LLVMValueRef hl_nvptx_hint(const hl_lowering *l, haul_cache_policy policy) {
     return LLVMConstInt(l->i64, policy == HAUL_EVICT_LAST ? 0x14F0000000000000 : policy ? 0x12F0000000000000 : 0, false);
 }
 
-/* LLVM 22 has no load or store with a policy. Before sm_80 there is none for L2, and L1's must do. */
-LLVMValueRef hl_nvptx_access(hl_lowering *l, LLVMValueRef stored, haul_type type) {
+/* Before sm_80 there is no policy for L2, and L1's must do. */
+const char *hl_nvptx_policy_words(hl_lowering *l, LLVMValueRef *out_hint) {
     static const char *const in_l1[] = {
         [HAUL_EVICT_FIRST] = ".L1::evict_first", [HAUL_EVICT_LAST] = ".L1::evict_last", [HAUL_NO_ALLOCATE] = ".L1::no_allocate"};
     haul_cache_policy policy = hl_policy_of(l);
-    bool hints = l->unit->target->generation >= FIRST_WITH_L2_HINTS;
-    hl_words words = stored ? hl_to_words(l, stored, type) : (hl_words){0};
-    uint32_t bytes = haul_type_size(type), count = words.count = (bytes + 3) / 4;
-    static const char *const lists[] = {[1] = "$0", [2] = "{$0, $1}", [4] = "{$0, $1, $2, $3}"};
-    const char *hint = hints ? hl_arena_format(&l->arena, ", $%u", count + 1) : "", *constraints = "";
-    const char *operands = stored ? hl_arena_format(&l->arena, "[$%u], %s", count, lists[count])
-                                  : hl_arena_format(&l->arena, "%s, [$%u]", lists[count], count);
-    const char *text = hl_arena_format(&l->arena, "%s.global%s%s%s.u%u %s%s;", stored ? "st" : "ld",
-                                       !hints || policy == HAUL_NO_ALLOCATE ? in_l1[policy] : "", hints ? ".L2::cache_hint" : "",
-                                       count == 4   ? ".v4"
-                                       : count == 2 ? ".v2"
-                                                    : "",
-                                       8 * bytes / count, operands, hint);
-    for (uint32_t i = 0; i < count; i++) constraints = hl_arena_format(&l->arena, "%s%sr,", constraints, stored ? "" : "=");
-    constraints = hl_arena_format(&l->arena, "%sl%s", constraints, hints ? ",l" : "");
-    LLVMValueRef *rest = words.at + (stored ? count : 0);
-    rest[0] = hl_arg(l, 0), rest[1] = hl_nvptx_hint(l, policy);
-    LLVMTypeRef result = stored ? l->none
-                         : count == 1
-                             ? l->i32
-                             : LLVMStructTypeInContext(l->context, (LLVMTypeRef[]){l->i32, l->i32, l->i32, l->i32}, count, false);
+    if (!policy) return "";
     hl_need_ptx(l, HINTS_PTX);
-    LLVMValueRef call = hl_call_asm(l, text, constraints, result, (unsigned)(rest - words.at) + 1 + hints, words.at,
-                                    stored ? HAUL_EFFECT_WRITES : HAUL_EFFECT_READS);
-    if (stored) return call;
-    for (uint32_t i = 0; i < count; i++) words.at[i] = count == 1 ? call : LLVMBuildExtractValue(l->builder, call, i, "");
-    return hl_from_words(l, &words, type);
+    if (l->unit->target->generation < FIRST_WITH_L2_HINTS) return in_l1[policy];
+    *out_hint = hl_nvptx_hint(l, policy);
+    return policy == HAUL_NO_ALLOCATE ? ".L1::no_allocate.L2::cache_hint" : ".L2::cache_hint";
 }
 
 /* From sm_90 on, ptxas may put part of a cp.async's shared address in a uniform register. Before CUDA 13.4 it then leaves the

@@ -137,10 +137,9 @@ hl_op *hl_token_none(haul_kernel *k) {
     return k->token_none;
 }
 
-uint32_t hl_effects(const hl_op *op) {
+uint32_t hl_own_effects(const hl_op *op) {
     uint32_t effects = hl_op_table[op->code].effects;
     if (op->code == HL_MAP) return effects | (hl_op_table[op->inner].effects & (HL_IS_IMPURE | HL_IS_TEXT));
-    if (!hl_is_escape(op)) return effects;
     if (op->code == HL_CALL && !(op->attr[0] & HL_CALL_IS_BOUND)) return effects | HL_IS_SYNCS | HL_IS_CONVERGENT;
     if (op->attr[0] & HAUL_EFFECT_READS) effects |= HL_IS_READS;
     if (op->attr[0] & HAUL_EFFECT_WRITES) effects |= HL_IS_WRITES;
@@ -231,7 +230,7 @@ int64_t hl_trip_count(const hl_op *loop) {
     return stride && (distance - 1) / stride < INT64_MAX ? (int64_t)((distance - 1) / stride + 1) : -1;
 }
 
-hl_op *hl_walk_next(const hl_op *op, const hl_region *within) {
+hl_op *hl_walk_across(const hl_op *op, const hl_region *within) {
     for (uint32_t i = 0; i < hl_region_count(op); i++)
         if (op->regions[i].first) return op->regions[i].first;
     while (!op->next) {

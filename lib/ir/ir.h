@@ -294,7 +294,13 @@ const hl_tile *hl_new_tile(haul_kernel *k, haul_type element, uint32_t rank, con
 /* What an op does to each element: its own code, unless it is a map. */
 static inline hl_opcode hl_applied(const hl_op *op) { return op->code == HL_MAP ? op->inner : op->code; }
 static inline const char *hl_op_name(const hl_op *op) { return hl_op_table[hl_applied(op)].name; }
-uint32_t hl_effects(const hl_op *op);
+/* Whether an op runs code that haul cannot see into. */
+static inline bool hl_is_escape(const hl_op *op) { return op->code == HL_ASM || op->code == HL_INTRINSIC || op->code == HL_CALL; }
+/* Of a map or an escape. Any other op has its row's. */
+uint32_t hl_own_effects(const hl_op *op);
+static inline uint32_t hl_effects(const hl_op *op) {
+    return op->code == HL_MAP || hl_is_escape(op) ? hl_own_effects(op) : hl_op_table[op->code].effects;
+}
 static inline bool hl_is_pure(const hl_op *op) { return !(hl_effects(op) & HL_IS_IMPURE); }
 /* Whether the accesses at a place are to displace little from the caches. */
 static inline bool hl_streams(const hl_op *place) {
@@ -302,8 +308,6 @@ static inline bool hl_streams(const hl_op *place) {
 }
 /* A bulk or tensor op's own, or else that of its global place. */
 haul_cache_policy hl_bulk_policy(const hl_op *op);
-/* Whether an op runs code that haul cannot see into. */
-static inline bool hl_is_escape(const hl_op *op) { return op->code == HL_ASM || op->code == HL_INTRINSIC || op->code == HL_CALL; }
 static inline bool hl_is_noinline(const hl_op *op) { return op->code == HL_IF && op->args[0]->code == HL_NOINLINE; }
 static inline bool hl_is_dot(const hl_op *op) { return op->code == HL_DOT || op->code == HL_DOT_SCALED; }
 /* The sums that a dot starts from, or NULL. */
@@ -362,8 +366,11 @@ hl_queue hl_queue_of(const hl_op *op);
 /* The trips of a `for` whose bounds are constant, if it runs to its end; otherwise -1. */
 int64_t hl_trip_count(const hl_op *loop);
 
-/* The op after `op` in the order of the text, entering regions, or NULL at the end of `within`. */
-hl_op *hl_walk_next(const hl_op *op, const hl_region *within);
+/* The op after `op` in the order of the text, entering regions, or NULL at the end of `within`. The second is the faster. */
+hl_op *hl_walk_across(const hl_op *op, const hl_region *within);
+static inline hl_op *hl_walk_next(const hl_op *op, const hl_region *within) {
+    return op->next && !hl_region_count(op) ? op->next : hl_walk_across(op, within);
+}
 
 #define HL_EACH(op, region) for (hl_op *op = (region)->first; op; op = op->next)
 #define HL_WALK(op, region) for (hl_op *op = (region)->first; op; op = hl_walk_next(op, region))

@@ -110,12 +110,17 @@ static hl_terms widen_index(flattener *f, hl_emitter *e, hl_op *index) {
     return wide;
 }
 
-static void step_along(flattener *f, hl_emitter *e, flat_view *v, const hl_view *view, uint32_t dim, hl_op *index) {
+/* With `steps`, the index's constant goes into that sum instead. */
+static void step_along(flattener *f, hl_emitter *e, flat_view *v, const hl_view *view, uint32_t dim, hl_op *index,
+                       hl_op **steps) {
     hl_op **sum = v->column && (int32_t)dim == view->run_dim ? &v->column : &v->offset;
     haul_type type = (*sum)->type;
     hl_op *stride = hl_convert(e, type, hl_binary_int(e, HL_MUL, v->strides[dim], haul_type_size(view->element)));
     hl_terms terms = type == HAUL_I64 ? widen_index(f, e, index) : hl_terms_of(hl_convert(e, type, index));
-    for (uint32_t i = 0; i < terms.count; i++) *sum = hl_binary(e, HL_ADD, *sum, hl_binary(e, HL_MUL, terms.items[i], stride));
+    for (uint32_t i = 0; i < terms.count; i++) {
+        hl_op **to = steps && type == HAUL_I64 && hl_is_const(terms.items[i]) ? steps : sum;
+        *to = hl_binary(e, HL_ADD, *to, hl_binary(e, HL_MUL, terms.items[i], stride));
+    }
 }
 
 static void make_row_major(hl_emitter *e, flat_view *v, uint32_t rank, hl_op *const *shape) {
@@ -270,7 +275,7 @@ static flat_view derive(flattener *f, hl_emitter *e, hl_op *op) {
         return v;
     }
     flat_view v = flat_view_of(f, e, op->args[0]);
-    if (op->code == HL_SLICE || op->code == HL_FIX) step_along(f, e, &v, op->args[0]->view, dim, op->args[1]);
+    if (op->code == HL_SLICE || op->code == HL_FIX) step_along(f, e, &v, op->args[0]->view, dim, op->args[1], NULL);
     if (op->code == HL_SLICE) slice(e, &v, op);
     for (uint32_t d = dim; op->code == HL_FIX && d < rank; d++) {
         v.shape[d] = v.shape[d + 1];
@@ -349,11 +354,19 @@ static hl_op *flatten_box(flattener *f, hl_emitter *e, const hl_op *at) {
     return box;
 }
 
+/* If whole strides are added last, the addresses of a tile's rows share all the rest. A loop's sums are regrouped later. AMD's
+ * back end finds such steps itself, and those made here would fill its scalar registers. */
+static bool puts_steps_last(const flattener *f, const hl_op *at) {
+    return f->unit->target->info.vendor == HAUL_VENDOR_NVIDIA && !hl_loop_around(at->parent);
+}
+
 static hl_op *flatten_place(flattener *f, hl_emitter *e, const hl_op *at) {
     if (at->view->space == HL_SPACE_TENSOR_MAP)
         return at->args[0]->code == HL_PARAM ? flatten_box(f, e, at) : flatten_made_box(f, e, at);
     flat_view v = flat_view_of(f, e, at->args[0]);
-    for (uint32_t d = 0; d < at->view->rank; d++) step_along(f, e, &v, at->view, d, at->args[1 + d]);
+    hl_op *steps = hl_int(e->k, v.offset->type, 0), **last = puts_steps_last(f, at) ? &steps : NULL;
+    for (uint32_t d = 0; d < at->view->rank; d++) step_along(f, e, &v, at->view, d, at->args[1 + d], last);
+    v.offset = hl_binary(e, HL_ADD, v.offset, steps);
     return emit_place(e, &v, at->view);
 }
 

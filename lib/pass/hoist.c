@@ -116,19 +116,27 @@ static hl_op *visit(void *context, hl_emitter *e, hl_op *op) {
     hoister *h = context;
     h->outside.loc = op->loc;
     if (can_leave(h, op)) return hl_emit_like(&h->outside, op, op->args);
+    if (h->loop->marks & HL_MARK_PLACED) return op;
     if (op->code == HL_MUL && op->type == HAUL_I64) return reduce_product(h, op);
     if (op->code == HL_LDS_DMA) absorb_constant(h, e, &op->args[1]);
     if (op->code == HL_ADD && hl_is_integer(op->type)) return regroup_sum(h, e, op);
     return op->code == HL_AND && op->type == HAUL_BOOL ? regroup_test(h, e, op) : op;
 }
 
-/* Returns whether the region holds a loop of the user's. Those that haul places move the few elements at an edge. */
-static bool hoist_within(const hl_region *region, bool shifts_in_sums) {
-    bool found = false;
+/* Without a tensor engine, the loop that first fills a ring works out the same addresses and masks as the loop that keeps it
+ * full. Outside both, they are worked out once. */
+static bool fills_ring(const hl_target *target, const hl_op *op) {
+    return op->code == HL_FOR && op->marks & HL_MARK_PLACED && !hl_target_has(target, HL_HAS_BULK) &&
+           !hl_loop_around(op->parent) && hl_holds_op(op, HL_CP_ASYNC);
+}
+
+/* Returns whether the region holds a loop of the user's. Most of those that haul places move the few elements at an edge. */
+static bool hoist_within(const hl_region *region, const hl_target *target) {
+    bool found = false, shifts_in_sums = target->info.vendor == HAUL_VENDOR_NVIDIA;
     HL_EACH (op, region) {
         bool holds_loop = false, is_loop = hl_is_loop(op) && !(op->marks & HL_MARK_PLACED);
-        for (uint32_t i = 0; i < hl_region_count(op); i++) holds_loop |= hoist_within(&op->regions[i], shifts_in_sums);
-        if (is_loop && !holds_loop)
+        for (uint32_t i = 0; i < hl_region_count(op); i++) holds_loop |= hoist_within(&op->regions[i], target);
+        if (!holds_loop && (is_loop || fills_ring(target, op)))
             hl_rewrite_region(op->regions, visit,
                               &(hoister){.loop = op, .outside = hl_before(op), .shifts_in_sums = shifts_in_sums});
         found |= is_loop || holds_loop;
@@ -136,4 +144,4 @@ static bool hoist_within(const hl_region *region, bool shifts_in_sums) {
     return found;
 }
 
-void hl_hoist(hl_unit *unit) { unit->is_untidy = hoist_within(&unit->k->body, unit->target->info.vendor == HAUL_VENDOR_NVIDIA); }
+void hl_hoist(hl_unit *unit) { unit->is_untidy = hoist_within(&unit->k->body, unit->target); }

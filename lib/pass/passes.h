@@ -72,7 +72,6 @@ void hl_hoist(hl_unit *unit);
 void hl_set_guards_apart(hl_unit *unit);
 void hl_infer_waits(hl_unit *unit);
 void hl_await_cells(hl_unit *unit);
-void hl_choose_effort(hl_unit *unit);
 void hl_make_signature(hl_unit *unit);
 
 /* Part of hl_simplify: a ceil_div, floor_div or floor_mod as plainer ops, given its operands' facts. */

@@ -89,7 +89,6 @@ static const struct {
     {"infer waits", hl_infer_waits, ALWAYS},
     {"await cells", hl_await_cells, ALWAYS},
     {"remove dead", remove_dead, ALWAYS},
-    {"choose effort", hl_choose_effort, ALWAYS},
     {"make signature", hl_make_signature, ALWAYS},
 };
 

@@ -47,7 +47,6 @@ typedef struct hl_unit {
     hl_arena scratch; /* emptied after each pass */
     hl_escape escape;
     bool is_untidy;      /* the last pass left work for the simplifier */
-    bool is_long;        /* LLVM is to leave out the passes whose time grows faster than the kernel */
     double inference_ms; /* for the benchmark */
 } hl_unit;
 

@@ -28,6 +28,9 @@ static const struct {
     {"static for i in 0..n { let row = i * 7 % n; if i < m { y[row, t] = x[n - 1 - row, t] }\n"
      "if i >= m { y[row, 63 - t] = x[n - 1 - row, 63 - t] } }",
      1},
+    {"static for i in 0..n / 2 { for j in 0..m / 30 { y[2 * i + j, t] = x[n - 1 - 2 * i - j, t] } }\n"
+     "static for i in 0..n { if m < 0 { y[i, t] = x[i, t] }; if m < -1 { y[i, 63 - t] = x[i, t] } }",
+     1},
     {JOINED_COPIES("n") "wait(commit(all)); static for i in 0..n { y[i, t] = s[i, t] }", 1},
 };
 
@@ -83,10 +86,50 @@ START_TEST(amds_back_end_gets_them_in_pieces) {
     haul_program *longer = compile_source(kernel_with(200, ELEMENTS), "gfx942");
     ck_assert_int_eq(most_in_a_region(output_of(shorter, HAUL_OUTPUT_LLVM, NULL), "= load i32"), 20);
     ck_assert_int_le(most_in_a_region(output_of(longer, HAUL_OUTPUT_LLVM, NULL), "= load i32"), 32);
-    ck_assert_int_eq(count_of(output_of(shorter, HAUL_OUTPUT_REPORT, NULL), "LLVM leaves out"), 0);
-    ck_assert_int_eq(count_of(output_of(longer, HAUL_OUTPUT_REPORT, NULL), "computes 400 addresses, so LLVM leaves out"), 1);
-    /* One address in eight is worked out afresh, and the rest share seven steps for each view. */
-    ck_assert_int_le(count_of(output_of(longer, HAUL_OUTPUT_LLVM, NULL), "= mul i64"), 70);
+}
+END_TEST
+
+/* The instructions of each loop that lies in one block, in a listing for AMD. Returns how many loops there are. */
+static int loop_lengths(const char *body, int length, int *out_lengths) {
+    const char *listing = output_of(compile_source(kernel_with(length, body), "gfx942"), HAUL_OUTPUT_ASM, NULL);
+    int count = 0;
+    for (const char *at = listing; (at = strstr(at, "Inner Loop Header")); count++) {
+        const char *end = strstr(at, "\ts_cbranch");
+        for (out_lengths[count] = 0; (at = strchr(at, '\n') + 1) < end;) out_lengths[count] += at[0] == '\t' && at[1] != ';';
+    }
+    return count;
+}
+
+/* Each row is a step from the one before, which only LLVM's strength reduction finds. */
+#define SUMS_OF_ROWS                                                                     \
+    "var v[8] = 0; for j in 0..m { static for r in 0..8 { v[r] += x[j * 8 + r, t] } }\n" \
+    "static for r in 0..8 { y[n + r, t] = v[r] }\n"
+
+START_TEST(a_loop_is_no_longer_in_a_long_kernel) {
+    static const char body[] = "if m > 0 { " SUMS_OF_ROWS "}\n" ELEMENTS "\nif m > 1 { " SUMS_OF_ROWS "}";
+    int in_short[2], in_long[2];
+    ck_assert_int_eq(loop_lengths(body, 1, in_short), 2);
+    ck_assert_int_eq(loop_lengths(body, 200, in_long), 2);
+    ck_assert_int_le(in_long[0], in_short[0]);
+    /* The second shares its terms with the copies before it, and that costs an instruction even if nothing is parted. */
+    ck_assert_int_le(in_long[1], in_short[1] + 1);
+}
+END_TEST
+
+/* A veil that stayed would be a choice, or a call. */
+START_TEST(parting_a_long_kernel_leaves_no_instruction) {
+    const char *listing = output_of(compile_source(kernel_with(200, ELEMENTS), "gfx942"), HAUL_OUTPUT_ASM, NULL);
+    ck_assert_int_eq(count_of(listing, "global_load"), 200);
+    ck_assert_int_eq(count_of(listing, "cselect") + count_of(listing, "cndmask") + count_of(listing, "swappc"), 0);
+}
+END_TEST
+
+START_TEST(rows_share_their_address_and_need_no_branch) {
+    const char *source = kernel_with(1, "store_tile(y[m, 0], full(m, 16, 64))");
+    const char *ptx = output_of(compile_source(source, "sm_80"), HAUL_OUTPUT_BINARY, NULL);
+    ck_assert_int_eq(count_of(ptx, " st.global.v4"), 4);
+    ck_assert_int_eq(count_of(ptx, " bra "), 0);
+    ck_assert_int_le(count_of(ptx, "add.s64"), 12);
 }
 END_TEST
 
@@ -118,5 +161,8 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, loads_of_one_tile_share_an_mbarrier);
     tcase_add_test(tests, an_array_names_only_a_few_that_share_its_bytes);
     tcase_add_test(tests, amds_back_end_gets_them_in_pieces);
+    tcase_add_test(tests, a_loop_is_no_longer_in_a_long_kernel);
+    tcase_add_test(tests, parting_a_long_kernel_leaves_no_instruction);
+    tcase_add_test(tests, rows_share_their_address_and_need_no_branch);
     tcase_add_test(tests, the_commits_of_a_long_chain_are_checked);
 }
