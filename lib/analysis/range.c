@@ -42,8 +42,15 @@ static hl_fact difference(const hl_op *op, hl_fact x, hl_fact y) {
     return between(op->type, hl_min(x.lowest, 0), hl_max(x.highest, 0), zeros);
 }
 
+/* No quotient is larger than its dividend, and a remainder also has its sign. */
+static hl_fact by_any_divisor(const hl_op *op, hl_fact x) {
+    wide size = x.highest > -(wide)x.lowest ? x.highest : -(wide)x.lowest;
+    if (op->code == HL_REM) return between(op->type, hl_min(x.lowest, 0), hl_max(x.highest, 0), 0);
+    return op->code == HL_FLOOR_MOD ? hl_any_value(op->type) : between(op->type, hl_is_signed(op->type) ? -size : 0, size, 0);
+}
+
 static hl_fact quotient(const hl_op *op, hl_fact x, hl_fact y) {
-    if (y.lowest < 1) return hl_any_value(op->type);
+    if (y.lowest < 1) return by_any_divisor(op, x);
     int64_t common = hl_min(x.zeros, y.zeros);
     if (op->code == HL_REM)
         return between(op->type, x.lowest < 0 ? 1 - y.highest : 0, hl_min(hl_max(x.highest, 0), y.highest - 1), common);
