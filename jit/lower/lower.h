@@ -24,8 +24,9 @@ typedef struct hl_lowering {
     LLVMContextRef context;
     LLVMBuilderRef builder;
     LLVMTypeRef none, i1, i8, i16, i32, i64;
-    LLVMBasicBlockRef entry; /* holds allocas and ids, which are added as they are first needed */
-    LLVMValueRef *values;    /* by id; a variable's is its current value */
+    LLVMBasicBlockRef entry;    /* holds allocas and ids, which are added as they are first needed */
+    LLVMValueRef *values;       /* by id; a variable's is its current value */
+    LLVMValueRef *last_address; /* by the id of an offset */
     LLVMValueRef shared;
     LLVMValueRef thread_ids[3], lane_id, warp_id;
     LLVMValueRef zeros, hidden_zero;

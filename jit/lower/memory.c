@@ -24,6 +24,14 @@ LLVMValueRef hl_from_memory(hl_lowering *l, LLVMValueRef value, haul_type type) 
     return hl_is_bool(type) ? LLVMBuildICmp(l->builder, LLVMIntNE, value, LLVMConstNull(LLVMTypeOf(value)), "") : value;
 }
 
+/* Accesses that differ only in their constants share this. */
+static LLVMValueRef with_term(hl_lowering *l, LLVMValueRef base, const hl_op *term) {
+    LLVMValueRef *last = &l->last_address[term->id], bytes = hl_value(l, term);
+    bool serves = *last && LLVMIsAGetElementPtrInst(*last) && LLVMGetInstructionParent(*last) == LLVMGetInsertBlock(l->builder) &&
+                  LLVMGetOperand(*last, 0) == base && LLVMGetOperand(*last, 1) == bytes;
+    return *last = serves ? *last : hl_byte_offset(l, base, bytes);
+}
+
 /* The constant part is a step of its own, which the back ends fold into the instruction. */
 static LLVMValueRef lower_offset(hl_lowering *l, const hl_op *op) {
     const hl_op *root = op->args[0], *offset = op->args[1];
@@ -45,10 +53,10 @@ static LLVMValueRef lower_offset(hl_lowering *l, const hl_op *op) {
     }
     /* The first term of a sum is the one that has left its loop, and the base can then leave with it. */
     if (offset->type == HAUL_I64 && offset->code == HL_ADD && offset->args[0]->parent != offset->parent) {
-        pointer = hl_byte_offset(l, pointer, hl_value(l, offset->args[0]));
+        pointer = with_term(l, pointer, offset->args[0]);
         offset = offset->args[1];
     }
-    pointer = hl_byte_offset(l, pointer, hl_value(l, offset));
+    pointer = with_term(l, pointer, offset);
     return hl_byte_offset(l, pointer,
                           offset->type == HAUL_I64 ? LLVMConstInt(l->i64, constant, false) : hl_const32(l, (int64_t)constant));
 }

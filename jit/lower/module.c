@@ -108,6 +108,7 @@ static void build_module(void *context) {
     hl_lowering *l = context;
     const haul_kernel *k = l->unit->k;
     l->values = HL_NEW(&l->arena, LLVMValueRef, k->op_count);
+    l->last_address = HL_NEW(&l->arena, LLVMValueRef, k->op_count);
     HL_WALK (op, &k->body) l->uses[op->code] = true;
     l->vendor->begin(l);
     LLVMSetTarget(l->out->module, l->vendor->triple);

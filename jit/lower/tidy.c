@@ -111,11 +111,22 @@ static LLVMValueRef split_arithmetic(const tidier *t, LLVMValueRef whole, LLVMOp
     return vector_of(t, whole, lanes);
 }
 
+/* LLVM joins two such lanes into one instruction again. */
+static LLVMValueRef split_rounding(const tidier *t, LLVMValueRef whole) {
+    LLVMValueRef from = LLVMGetOperand(whole, 0), lanes[HAUL_MAX_LANES];
+    if (!t->splits || !lanes_of(from) || element_of(from) != t->real) return NULL;
+    LLVMPositionBuilderBefore(t->l->builder, whole);
+    for (unsigned i = 0; i < lanes_of(from); i++)
+        lanes[i] = LLVMBuildFPTrunc(t->l->builder, lane_of(t, from, i), element_of(whole), "");
+    return vector_of(t, whole, lanes);
+}
+
 static LLVMValueRef simpler(const tidier *t, LLVMValueRef instruction) {
     LLVMOpcode code = LLVMGetInstructionOpcode(instruction);
     switch (code) {
     case LLVMExtractElement: return known_lane(t, LLVMGetOperand(instruction, 0), lane_operand(instruction, 1));
     case LLVMBitCast: return without_second_cast(t, instruction);
+    case LLVMFPTrunc: return split_rounding(t, instruction);
     case LLVMFAdd:
     case LLVMFSub:
     case LLVMFMul:
