@@ -202,7 +202,15 @@ static void lower_trip(hl_lowering *l, const hl_op *loop) {
     for (size_t i = 0; i < HL_COUNT(ids); i++) *ids[i] = outer[i];
 }
 
-/* A counted loop is tested once before its first trip, and then at its foot. Its counter is one more variable. */
+/* A loop that may have no trips would need a second phi for each variable, after it, and at its lowest level LLVM makes two moves
+ * of each. ptxas puts the test at the foot again. Within another loop it then makes more moves itself. */
+static bool is_tested_at_head(const hl_lowering *l, const hl_op *op, const bound *b, const variables *vars) {
+    enum { MANY = 16 };
+    bool is_plain = !(op->marks & HL_MARK_IN_RANGE) && !b->last && !b->flip;
+    return l->vendor == &hl_nvptx && !l->for_cpu && !l->loop && is_plain && vars->count >= MANY;
+}
+
+/* Most counted loops are tested once before the first trip, and then at the foot. The counter is one more variable. */
 static void lower_loop(hl_lowering *l, const hl_op *op) {
     hl_loop loop = {.assigned = assigned_by(l, op)}, *outer = l->loop;
     variables *vars = &loop.assigned, carried = {0};
@@ -215,7 +223,8 @@ static void lower_loop(hl_lowering *l, const hl_op *op) {
     bound b = counts ? bound_of(l, op) : (bound){0};
     edge first = edge_here(l, &carried);
     LLVMBasicBlockRef head = hl_new_block(l);
-    if (!counts || op->marks & HL_MARK_IN_RANGE) LLVMBuildBr(l->builder, head);
+    bool at_head = counts && is_tested_at_head(l, op, &b, vars);
+    if (!counts || op->marks & HL_MARK_IN_RANGE || at_head) LLVMBuildBr(l->builder, head);
     else LLVMBuildCondBr(l->builder, is_below(l, op, flipped(l, &b, hl_arg(l, 0)), b.end), head, arrive(l, &loop.exit, vars));
 
     hl_enter_block(l, head);
@@ -223,6 +232,11 @@ static void lower_loop(hl_lowering *l, const hl_op *op) {
     for (uint32_t i = 0; i < carried.count; i++) {
         phis[i] = l->values[carried.items[i]->id] = LLVMBuildPhi(l->builder, LLVMTypeOf(first.values[i]), "");
         LLVMAddIncoming(phis[i], &first.values[i], &first.from, 1);
+    }
+    if (at_head) {
+        LLVMBasicBlockRef trip = hl_new_block(l);
+        LLVMBuildCondBr(l->builder, is_below(l, op, l->values[op->id], b.end), trip, arrive(l, &loop.exit, vars));
+        hl_enter_block(l, trip);
     }
     l->loop = &loop;
     lower_trip(l, op);
@@ -239,8 +253,8 @@ static void lower_loop(hl_lowering *l, const hl_op *op) {
         if (counts && !goes_on) goes_on = is_below(l, op, *counter, b.end);
         edge again = edge_here(l, &carried);
         for (uint32_t i = 0; i < carried.count; i++) LLVMAddIncoming(phis[i], &again.values[i], &again.from, 1);
-        LLVMValueRef back =
-            counts ? LLVMBuildCondBr(l->builder, goes_on, head, arrive(l, &loop.exit, vars)) : LLVMBuildBr(l->builder, head);
+        LLVMValueRef back = counts && !at_head ? LLVMBuildCondBr(l->builder, goes_on, head, arrive(l, &loop.exit, vars))
+                                               : LLVMBuildBr(l->builder, head);
         if (op->marks & HL_MARK_PLACED) forbid_unrolling(l, back);
         hl_site(l, back);
     }

@@ -54,6 +54,30 @@ START_TEST(they_give_the_right_results) {
 }
 END_TEST
 
+/* On NVIDIA so many variables have the loop tested at its head. */
+START_TEST(a_loop_with_many_variables_makes_any_number_of_trips) {
+    enum { VARIABLES = 16 };
+    static int32_t x[VARIABLES][COLUMNS], y[VARIABLES][COLUMNS];
+    const char *source = kernel_with(VARIABLES, "var v[n] = 7\n"
+                                                "for j in 0..m { if j == 1 { continue }; if j == 4 { break }\n"
+                                                "static for i in 0..n { v[i] += i + j } }\n"
+                                                "static for i in 0..n { y[i, t] = v[i] }");
+    test_run run = start_source(_i, source);
+    for (int m = -1; m < 7; m++) {
+        run_set_2d(&run, "x", HAUL_I32, x, VARIABLES, COLUMNS);
+        run_set_2d(&run, "y", HAUL_I32, y, VARIABLES, COLUMNS);
+        haul_launch_set_int(run.launch, "m", m);
+        launch_source(&run, source, "the sums");
+        for (int i = 0; i < VARIABLES; i++) {
+            int32_t expected = 7;
+            for (int j = 0; j < m && j < 4; j++) expected += j == 1 ? 0 : i + j;
+            ck_assert_int_eq(y[i][COLUMNS - 1], expected);
+        }
+    }
+    end_run(&run);
+}
+END_TEST
+
 START_TEST(loads_of_one_tile_share_an_mbarrier) {
     const char *ptx = output_of(compile_source(kernel_with(20, ONE_TILE), "sm_90"), HAUL_OUTPUT_BINARY, NULL);
     ck_assert_int_eq(count_of(ptx, "mbarrier.init"), 1);
@@ -158,6 +182,7 @@ static bool gpus_and_cpus_with_bulk(const device_traits *traits) { return any_gp
 
 void add_tests(TCase *tests) {
     add_on_devices(tests, they_give_the_right_results, gpus_and_cpus_with_bulk);
+    add_on_devices(tests, a_loop_with_many_variables_makes_any_number_of_trips, gpus_and_cpus_with_bulk);
     tcase_add_test(tests, loads_of_one_tile_share_an_mbarrier);
     tcase_add_test(tests, an_array_names_only_a_few_that_share_its_bytes);
     tcase_add_test(tests, amds_back_end_gets_them_in_pieces);
