@@ -16,9 +16,11 @@ typedef struct hl_fact_entry {
     uint8_t splits;  /* of an if or a loop: the spread of the decision to be inside it */
     uint8_t control;
     bool lanes_jump_apart;        /* of a loop */
+    bool may_change;              /* after the first walk */
     uint32_t position, last_exit; /* in the text; the second is of a loop's last break or return */
     uint32_t derived, changed;    /* when its fact was last worked out, and when that last came out different */
     const hl_op *next_set;        /* chains a variable to its assignments */
+    const hl_op *next_to_change;  /* in its region */
 } entry;
 
 static entry *entry_of(hl_facts *f, const hl_op *op) {
@@ -102,35 +104,38 @@ static hl_spread spread_of(const hl_facts *f, const hl_op *op, hl_spread of_oper
     }
 }
 
-static hl_fact derive(hl_facts *f, const hl_op *op) {
-    hl_fact fact, operands[3];
-    if (hl_is_const(op)) return exactly(op->attr[0]);
-    if (op->code == HL_GET) return hl_fact_of(f, op->args[0]);
-    if (id_fact(f, op, &fact)) return fact;
+static void derive(hl_facts *f, const hl_op *op, hl_fact *out) {
+    if (hl_is_const(op) || op->code == HL_GET) {
+        *out = hl_is_const(op) ? exactly(op->attr[0]) : hl_fact_of(f, op->args[0]);
+        return;
+    }
+    if (id_fact(f, op, out)) return;
+    hl_fact operands[3];
     int64_t spread = HL_SAME_IN_BLOCK;
     for (uint32_t i = 0; i < op->argc; i++) {
         operands[i % 3] = hl_fact_of(f, op->args[i]);
         spread = hl_max(spread, operands[i % 3].spread);
     }
-    fact = op->code == HL_DIM || op->code == HL_STRIDE ? extent_or_stride(op) : hl_range_rule(op, operands);
-    if (op->code == HL_TABLE_ADDRESS) fact.zeros = (uint8_t)hl_trailing_zeros(HL_TABLE_ALIGNMENT);
-    fact.spread =
+    *out = op->code == HL_DIM || op->code == HL_STRIDE ? extent_or_stride(op) : hl_range_rule(op, operands);
+    if (op->code == HL_TABLE_ADDRESS) out->zeros = (uint8_t)hl_trailing_zeros(HL_TABLE_ALIGNMENT);
+    out->spread =
         /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): a for has three operands */
         (uint8_t)(op->code == HL_FOR ? hl_max(operands[0].spread, operands[2].spread) : spread_of(f, op, (hl_spread)spread));
-    return fact;
 }
 
 hl_fact hl_fact_of(hl_facts *f, const hl_op *op) {
     if (entry_of(f, op)->known) return f->entries[op->id].fact;
-    hl_fact fact = derive(f, op);
+    hl_fact fact;
+    derive(f, op, &fact);
     *entry_of(f, op) = (entry){.fact = fact, .known = true};
     return fact;
 }
 
 typedef struct walker {
     hl_facts *f;
-    bool changed, gives_up;
-    uint8_t returned; /* the spread of the returns so far */
+    bool is_first, changed, gives_up;
+    bool is_whole, resplits; /* it visits every op; the next must, since a decision's spread has risen */
+    uint8_t returned;        /* the spread of the returns so far */
     uint32_t position;
     uint32_t time; /* runs on from walk to walk */
 } walker;
@@ -152,16 +157,15 @@ static bool differ(hl_fact a, hl_fact b) {
     return a.lowest != b.lowest || a.highest != b.highest || a.zeros != b.zeros || a.spread != b.spread || a.wraps != b.wraps;
 }
 
-/* Most of a kernel depends on no variable, and needs only the first walk. */
 static void update(walker *w, const hl_op *op) {
     entry *own = &w->f->entries[op->id];
     bool is_stale = !own->derived;
     for (uint32_t i = 0; i < op->argc; i++) is_stale |= w->f->entries[op->args[i]->id].changed > own->derived;
     if (!is_stale) return;
-    hl_fact fact = derive(w->f, op);
+    hl_fact before = own->fact;
+    derive(w->f, op, &own->fact);
     own->derived = ++w->time;
-    if (differ(fact, own->fact)) own->changed = w->time;
-    own->fact = fact;
+    if (!w->is_first && differ(before, own->fact)) own->changed = w->time;
 }
 
 static void assign(walker *w, const hl_op *op, const hl_op *var, const hl_op *value) {
@@ -188,29 +192,42 @@ static void jump(walker *w, const hl_op *op) {
          loop = op->code == HL_RETURN ? hl_loop_around(loop->parent) : NULL) {
         entry *left = &w->f->entries[loop->id];
         uint8_t splits = splits_between(w, op, loop->regions);
+        w->resplits |= left->splits < splits;
         raise_to(w, &left->splits, splits);
         left->lanes_jump_apart |= splits == HL_VARIES;
-        if (op->code != HL_CONTINUE) left->last_exit = w->position;
+        if (op->code != HL_CONTINUE && w->is_whole) left->last_exit = w->position;
     }
     if (op->code == HL_RETURN) w->returned = (uint8_t)hl_max(w->returned, splits_between(w, op, &w->f->k->body));
 }
 
+/* Most of a kernel depends on no variable, so the first walk chains the rest, from each region's first op on. */
+static void meet(walker *w, const hl_op *op, entry **last) {
+    entry *entries = w->f->entries, *own = &entries[op->id];
+    own->may_change = op->code == HL_VAR || hl_region_count(op) || hl_effects(op) & HL_IS_ENDS_REGION;
+    for (uint32_t i = 0; i < op->argc; i++) own->may_change |= entries[op->args[i]->id].may_change;
+    if (*last && own->may_change) (*last)->next_to_change = op;
+    if (!*last || own->may_change) *last = own;
+    if (op->code != HL_SET) return;
+    own->next_set = entries[op->args[0]->id].next_set;
+    entries[op->args[0]->id].next_set = op;
+}
+
 static void walk(walker *w, const hl_region *region, uint8_t control) {
-    HL_EACH (op, region) {
+    entry *last = NULL;
+    for (const hl_op *op = region->first; op; op = w->is_whole ? op->next : w->f->entries[op->id].next_to_change) {
         if (op->type != HAUL_TOKEN && op->code == HL_VAR) assign(w, op, op, op->args[0]);
         else if (op->code == HL_SET && op->args[0]->type != HAUL_TOKEN) assign(w, op, op->args[0], op->args[1]);
         else if (hl_effects(op) & HL_IS_ENDS_REGION) jump(w, op);
         else if (op->type != HAUL_VOID) update(w, op);
         entry *own = &w->f->entries[op->id];
-        if (op->code == HL_SET && !own->known) {
-            own->next_set = w->f->entries[op->args[0]->id].next_set;
-            w->f->entries[op->args[0]->id].next_set = op;
-        }
+        if (w->is_first) meet(w, op, &last);
         own->known = true;
-        own->position = w->position++;
+        if (w->is_whole) own->position = w->position++;
         own->control = (uint8_t)hl_max(control, w->returned);
         if (!hl_region_count(op)) continue;
+        uint8_t splits = own->splits;
         for (uint32_t i = 0; i < op->argc; i++) own->splits = (uint8_t)hl_max(own->splits, hl_fact_of(w->f, op->args[i]).spread);
+        w->resplits |= !w->is_whole && own->splits != splits;
         /* A return in one arm is nothing to the other. */
         uint8_t before = w->returned, after = before;
         for (uint32_t i = 0; i < hl_region_count(op); i++) {
@@ -226,9 +243,10 @@ static void walk(walker *w, const hl_region *region, uint8_t control) {
 hl_facts hl_facts_compute(const haul_kernel *k, uint32_t warp_size, hl_arena *arena) {
     uint32_t capacity = k->op_count + k->op_count / 2;
     hl_facts facts = {k, warp_size, arena, HL_NEW(arena, entry, capacity), capacity, k->op_count};
-    walker w = {.f = &facts, .changed = true};
-    for (uint32_t walks = 0; w.changed; walks++) {
-        w = (walker){.f = &facts, .gives_up = walks >= WALKS_BEFORE_GIVING_UP, .time = w.time};
+    walker w = {.f = &facts, .resplits = true};
+    for (uint32_t walks = 0; w.changed || w.resplits; walks++) {
+        w = (walker){&facts, .is_first = !walks, .gives_up = walks >= WALKS_BEFORE_GIVING_UP, .is_whole = w.resplits,
+                     .time = w.time};
         walk(&w, &k->body, HL_SAME_IN_BLOCK);
     }
     return facts;

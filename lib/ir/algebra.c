@@ -4,7 +4,8 @@
 
 hl_op *hl_fold_op(haul_kernel *k, hl_opcode code, haul_type type, hl_op *const *args) {
     int64_t operands[3] = {0}, result;
-    for (uint32_t i = 0; i < hl_fixed_operands(code); i++) {
+    if (!hl_is_const(args[0])) return NULL;
+    for (uint32_t i = 0, count = hl_fixed_operands(code); i < count; i++) {
         if (!hl_is_const(args[i])) return NULL;
         operands[i] = args[i]->attr[0];
     }

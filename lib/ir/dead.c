@@ -1,15 +1,15 @@
 #include "ir/dead.h"
 
 typedef struct marker {
-    hl_arena *scratch;
     bool *live;
-    hl_op_list work;
+    hl_op **work; /* with room for every op */
+    uint32_t count;
 } marker;
 
 static void mark(marker *m, hl_op *op) {
     if (!op || m->live[op->id]) return;
     m->live[op->id] = true;
-    HL_PUSH(m->scratch, m->work, op);
+    m->work[m->count++] = op;
 }
 
 /* Declarations, assignments and the constructs that must end live only through what needs them. */
@@ -28,16 +28,16 @@ static void sweep(const bool *live, hl_region *region) {
 }
 
 const bool *hl_find_live(haul_kernel *k, hl_arena *scratch, bool with_guards) {
-    marker m = {scratch, HL_NEW(scratch, bool, k->op_count), {0}};
-    hl_op **next_set = HL_NEW(m.scratch, hl_op *, k->op_count); /* chains each variable to its assignments */
+    marker m = {HL_NEW(scratch, bool, k->op_count), HL_NEW(scratch, hl_op *, k->op_count), 0};
+    hl_op **next_set = HL_NEW(scratch, hl_op *, k->op_count); /* chains each variable to its assignments */
     HL_WALK (op, &k->body) {
         if (is_root(op) && (with_guards || op->code != HL_GUARD)) mark(&m, op);
         if (op->code != HL_SET) continue;
         next_set[op->id] = next_set[op->args[0]->id];
         next_set[op->args[0]->id] = op;
     }
-    while (m.work.count) {
-        hl_op *op = m.work.items[--m.work.count];
+    while (m.count) {
+        hl_op *op = m.work[--m.count];
         for (uint32_t i = 0; i < op->argc; i++) mark(&m, op->args[i]);
         if (op->parent) mark(&m, op->parent->owner);
         mark(&m, next_set[op->id]);
