@@ -57,6 +57,9 @@ static const shape shapes[] = {
     {"pipelined_loops", 10,
      "static for i in 0..n { for at in 0..m step 8 { pipeline(2); store_tile(y[at, 64 * i], read_tile(x[at, 64 * i], 8, 64)) } "
      "}"},
+    {"loops_in_a_loop", 10,
+     "for band in 0..m { static for i in 0..n { for at in 0..m step 8 {\n"
+     "pipeline(2); store_tile(y[band * m + at, 64 * i], read_tile(x[band * m + at, 64 * i], 8, 64)) } } }"},
     {"products", 20,
      "var sums = full(0.0, 64, 32)\n"
      "static for i in 0..n { sums = dot(read_tile(a[0, 16 * i], 64, 16), read_tile(a[16 * i, 0], 16, 32), sums) }\n"

@@ -2,9 +2,10 @@
  * reassociation and CodeGenPrepare. LLVM's C API can turn off no single pass, and its next level down makes loops longer. So a
  * long function is parted into pieces, and each piece reads what comes before it through a veil, which costs no instruction.
  *
- * A loop is never parted, and makes one piece with the terms of its sums. It gets copies of the terms that it shares with an
- * earlier loop, and their leaves get a passing veil, `select c, x, x`. Strength reduction cannot see through that, but the next
- * pass removes it and merges the copies. So each loop's sums are reduced as they would be in a short kernel.
+ * An innermost loop is never parted, and an outer one only in a far longer function. A loop makes one piece with the terms of its
+ * sums. It gets copies of the terms that it shares with an earlier loop, and their leaves get a passing veil, `select c, x, x`.
+ * Strength reduction cannot see through that, but the next pass removes it and merges the copies. So each loop's sums are reduced
+ * as they would be in a short kernel.
  *
  * Other code is cut after every few sums. Its numbers get a lasting veil, `llvm.expect`, which instruction selection removes. */
 #include "codegen/amd_pieces.h"
@@ -13,7 +14,7 @@
 
 #include <stdlib.h>
 
-enum { MOST_SHARERS = 128, SUMS_IN_A_PIECE = 16, DEEPEST_COPY = 16 };
+enum { MOST_SHARERS = 128, MOST_SHARERS_IN_OUTER_LOOPS = 384, SUMS_IN_A_PIECE = 16, DEEPEST_COPY = 16 };
 
 typedef enum piece_kind { STRAIGHT, LOOP, PIECE_KINDS } piece_kind;
 
@@ -83,29 +84,28 @@ static void index_places(parter *p) {
     qsort(p->by_address, p->places.count, sizeof(entry), compare_addresses);
 }
 
-/* A loop's blocks lie together, and one of them branches back. Where LLVM has laid them out otherwise, the pieces only serve
- * less well. */
-static void find_loops(const parter *p) {
-    const place *head = p->places.items + p->places.count; /* the earliest so far */
-    for (uint32_t at = p->places.count; at-- > 0 && p->places.items[at].code;) {
-        place *own = &p->places.items[at];
-        for (unsigned i = 0; own->code == LLVMBr && i < LLVMGetNumSuccessors(own->value); i++) {
-            const place *target = place_of(p, LLVMGetFirstInstruction(LLVMGetSuccessor(own->value, i)));
-            own->ends_loop |= target <= own && own < head;
-            if (target <= own && target < head) head = target;
-        }
-        own->is_in_loop = own >= head;
-        own->feeds_loop = own->is_in_loop || (own->feeds_loop && has_terms(own->code));
-        for (unsigned i = 0; own->feeds_loop && i < (unsigned)LLVMGetNumOperands(own->value); i++) {
-            place *term = place_of(p, LLVMGetOperand(own->value, i));
-            if (term && term < own) term->feeds_loop = true;
+/* A loop's blocks lie together, and the last branches back. Where LLVM has laid them out otherwise, the pieces only serve less
+ * well. */
+static void find_loops(const parter *p, bool only_innermost) {
+    const place *last_foot = p->places.items;
+    EACH_PLACE(foot, p) {
+        foot->is_in_loop = foot->ends_loop = false;
+        for (unsigned i = 0; foot->code == LLVMBr && i < LLVMGetNumSuccessors(foot->value); i++) {
+            place *head = place_of(p, LLVMGetFirstInstruction(LLVMGetSuccessor(foot->value, i)));
+            if (head > foot || (only_innermost && head <= last_foot)) continue;
+            for (place *own = head; own <= foot; own++) {
+                own->is_in_loop = true;
+                own->ends_loop = own == foot;
+            }
+            last_foot = foot;
         }
     }
 }
 
-/* Whether too many loops, and sums outside them, may share one term. A sum with a constant is compared with no other. */
-static bool is_long(parter *p) {
+/* The most loops, and sums outside them, that may share one term. A sum with a constant is compared with no other. */
+static uint32_t count_sharers(parter *p, bool only_innermost) {
     uint32_t *sharers = HL_NEW(&p->arena, uint32_t, p->places.count), loops = 0, most = 0;
+    find_loops(p, only_innermost);
     EACH_PLACE(own, p) {
         loops += own->ends_loop;
         if (own->is_in_loop || !is_sum(own->code) || LLVMGetNumOperands(own->value) != 2) continue;
@@ -114,7 +114,18 @@ static bool is_long(parter *p) {
             if (term) most = (uint32_t)hl_max(most, ++sharers[term - p->places.items]);
         }
     }
-    return most + loops > MOST_SHARERS;
+    return most + loops;
+}
+
+static void find_terms_of_loops(const parter *p) {
+    for (uint32_t at = p->places.count; at-- > 0;) {
+        place *own = &p->places.items[at];
+        own->feeds_loop = own->is_in_loop || (own->feeds_loop && has_terms(own->code));
+        for (unsigned i = 0; own->feeds_loop && i < (unsigned)LLVMGetNumOperands(own->value); i++) {
+            place *term = place_of(p, LLVMGetOperand(own->value, i));
+            if (term && term < own) term->feeds_loop = true;
+        }
+    }
 }
 
 /* Right after the value, from where all its uses are reached. */
@@ -200,8 +211,8 @@ static void veil_operands(const parter *p, const place *own) {
 static void part_function(parter *p, LLVMValueRef function) {
     if (list_places(p, function) <= MOST_SHARERS) return;
     index_places(p);
-    find_loops(p);
-    if (!is_long(p)) return;
+    if (count_sharers(p, true) <= MOST_SHARERS_IN_OUTER_LOOPS && count_sharers(p, false) <= MOST_SHARERS) return;
+    find_terms_of_loops(p);
     LLVMPositionBuilderBefore(p->builder, LLVMGetFirstInstruction(LLVMGetEntryBasicBlock(function)));
     p->condition = LLVMBuildFreeze(p->builder, LLVMGetPoison(LLVMInt1TypeInContext(p->context)), "");
     p->starts[STRAIGHT] = p->starts[LOOP] = p->places.items;

@@ -31,6 +31,10 @@ static const struct {
     {"static for i in 0..n / 2 { for j in 0..m / 30 { y[2 * i + j, t] = x[n - 1 - 2 * i - j, t] } }\n"
      "static for i in 0..n { if m < 0 { y[i, t] = x[i, t] }; if m < -1 { y[i, 63 - t] = x[i, t] } }",
      1},
+    {"for half in 0..m / 30 { static for i in 0..n / 2 {\n"
+     "let row = half * m + i; for j in 0..m / 60 { y[row + j, t] = x[n - 1 - row, t] }\n"
+     "static for r in 1..7 { if m < -r { y[row + r * n, t] = x[i * r, t] } } } }",
+     1},
     {JOINED_COPIES("n") "wait(commit(all)); static for i in 0..n { y[i, t] = s[i, t] }", 1},
 };
 
