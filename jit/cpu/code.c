@@ -174,6 +174,7 @@ static void retarget(job *j) {
     add_attribute(j, entry, "probe-stack", "inline-asm");
     LLVMAddAttributeAtIndex(entry, (LLVMAttributeIndex)LLVMAttributeFunctionIndex,
                             LLVMCreateEnumAttribute(j->module.context, LLVMGetEnumAttributeKindForName("nounwind", 8), 0));
+    hl_pin_floats(entry, j->builder);
     if (j->optimizes) hl_inline_hooks(entry, &j->code->program->unit, j->builder);
     char *message = NULL;
     bool broken = LLVMVerifyModule(module, LLVMReturnStatusAction, &message);

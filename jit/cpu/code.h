@@ -143,6 +143,8 @@ void hl_tidy_frame(LLVMBasicBlockRef block, LLVMValueRef frame, LLVMBuilderRef b
 
 /* Readies a rewritten module for LLVM's passes, which must inline what this adds. */
 void hl_inline_hooks(LLVMValueRef entry, const hl_unit *unit, LLVMBuilderRef builder);
+/* Leaves the back end no choice in the float results of rewritten code. */
+void hl_pin_floats(LLVMValueRef entry, LLVMBuilderRef builder);
 
 /* What the code calls before an access. It returns the host's address. `extra` is the length of a fill or move, what a
  * compare-and-swap expects, or what an exchange of integers stores. */

@@ -6,6 +6,7 @@
 #include "kernels.h"
 
 #include <glob.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -139,6 +140,89 @@ START_TEST(any_number_of_pieces_land_at_their_wait) {
 }
 END_TEST
 
+static float unfused(float a, float b) {
+    volatile float product = a * b;
+    return product - 1;
+}
+static float fused(float a, float b) { return fmaf(a, b, -1); }
+static float over_root(float a, float b) { return (void)b, 1 / sqrtf(a); }
+static float negative_zero(float a, float b) { return (void)a, (void)b, -0.0F; }
+static float negated_if_large(float a, float b) { return (void)a, b > 1.5F ? -b : b; }
+
+/* Each makes %r of %a and %b, and leaves its compiler some freedom, by a flag or by the function's attributes. */
+static const struct {
+    const char *body;
+    float (*expected)(float a, float b); /* NULL where linking may use it, for both tiers */
+} loose[] = {
+    {"%p = fmul contract float %a, %b %r = fadd contract float %p, -1.0", unfused},
+    {"%p = fmul float %a, %b %r = fadd float %p, -1.0", unfused},
+    {"%r = call float @llvm.fmuladd.f32(float %a, float %b, float -1.0)", fused},
+    {"%s = call fast float @llvm.sqrt.f32(float %a) %r = fdiv fast float 1.0, %s", over_root},
+    {"%r = fdiv fast float %a, 3.0", NULL},
+    /* The other instructions that take flags. */
+    {"%is = fcmp fast ogt float %b, 1.5 br i1 %is, label %yes, label %end "
+     "yes: %w = fpext fast float %b to double %v = fptrunc fast double %w to float %n = fneg fast float %v br label %end "
+     "end: %p = phi fast float [%n, %yes], [1.0, %0] %r = select fast i1 %is, float %p, float %b",
+     negated_if_large},
+    {"%s = fadd fast float %a, 0x41D0000000000000 %r = fsub fast float %s, 0x41D0000000000000", NULL},
+    {"%z = fsub float %a, %a %n = fneg float %z %r = call float @llvm.minnum.f32(float %z, float %n)", negative_zero},
+    {"%z = fsub float %a, %a %n = fneg float %z %r = call float @llvm.minnum.f32(float %n, float %z)", negative_zero},
+    {"%m = fsub float -1.0, %a %s = call nofpclass(nan) float @llvm.sqrt.f32(float %m) %is = fcmp uno float %s, %s "
+     "%r = uitofp i1 %is to float",
+     NULL},
+};
+
+START_TEST(linked_code_gives_the_same_bits) {
+    char code[1024], hex[2 * sizeof code], text[sizeof hex + 512];
+    int length = snprintf(code, sizeof code,
+                          "define float @f(float %%a, float %%b) \"unsafe-fp-math\"=\"true\" \"no-nans-fp-math\"=\"true\" "
+                          "\"denormal-fp-math\"=\"preserve-sign\" { %s ret float %%r }",
+                          loose[_i].body);
+    for (int i = 0; i < length; i++) snprintf(hex + 2 * i, 3, "%02x", code[i]);
+    snprintf(text, sizeof text,
+             "haul 1\nlink \"f.ll\" \"%s\"\n"
+             "kernel k(x: read f32[?], y: write f32[256]) {\n"
+             "    block 256; grid(1)\n"
+             "    y[thread_id(0)] = call(f32, \"f\", x[thread_id(0)], x[256 + thread_id(0)])\n"
+             "}",
+             hex);
+    fixture f = fixture_create(text, "sm_90", NULL);
+    float *x = f.views[0], expected[256];
+    for (int i = 0; i < 512; i++) x[i] = 0.5F + (float)i / 347;
+    x[0] = 0x1p-140F;
+    fixture_launch_clean(&f, (haul_check_options){0});
+    memcpy(expected, f.views[1], sizeof expected);
+    for (int i = 0; loose[_i].expected && i < 256; i++) expected[i] = loose[_i].expected(x[i], x[256 + i]);
+    for (int tier = 0; tier < 2; tier++) {
+        if (tier) optimise(f.run.function);
+        fixture_launch_clean(&f, (haul_check_options){.flags = HAUL_CHECK_OFF});
+        ck_assert_msg(!memcmp(f.views[1], (const char *)expected, sizeof expected), "tier %d differs: %s", tier + 1,
+                      loose[_i].body);
+    }
+    fixture_destroy(&f);
+}
+END_TEST
+
+/* haul fuses and approximates before LLVM sees the kernel. */
+static const char hasty[] = "haul 1\n"
+                            "kernel hasty(x: read f32[?], y: write f32[?]) {\n"
+                            "    block 256; grid(1)\n"
+                            "    fast_math\n"
+                            "    let a = x[thread_id(0)] / 77.0 + 0.5; let b = x[256 + thread_id(0)] / 99.0\n"
+                            "    y[thread_id(0)] = (a * b - 1.0) * (a * a + b * b) / sqrt(a) + exp(a) * tanh(b) + 1.0 / sqrt(b)\n"
+                            "}";
+
+START_TEST(fast_math_gives_the_same_bits) {
+    const char *target = _i ? "gfx942" : "sm_90";
+    fixture first = fixture_create(hasty, target, NULL), second = fixture_create(hasty, target, NULL);
+    optimise(second.run.function);
+    compare_tiers(&first, &second, 0, "hasty");
+    ck_assert_float_gt(((const float *)second.views[1])[255], 1);
+    fixture_destroy(&first);
+    fixture_destroy(&second);
+}
+END_TEST
+
 /* The faults that show in an unchecked run. */
 static bool shows_unchecked(const char *text) {
     static const char *const kinds[] = {"out-of-bounds", "misaligned", "division", "step-limit", "assertion"};
@@ -206,6 +290,8 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, only_enough_unchecked_work_is_optimised, 0, 2);
     tcase_add_test(tests, copies_land_as_late_and_keep_their_bounds);
     tcase_add_loop_test(tests, any_number_of_pieces_land_at_their_wait, 0, 4);
+    tcase_add_loop_test(tests, linked_code_gives_the_same_bits, 0, COUNT_OF(loose));
+    tcase_add_loop_test(tests, fast_math_gives_the_same_bits, 0, 2);
     tcase_add_test(tests, faulty_kernels_do_the_same);
     tcase_add_loop_test(tests, reference_kernels_are_right, 0, 2);
 }
