@@ -24,7 +24,8 @@ typedef struct reading {
     stamp stamp;
 } reading;
 
-/* The last write, and each thread's last read of each kind since. */
+/* The last write, and each thread's last read of each kind since. A use whose clash with a write was of an ignored kind stays
+ * among the reads, whatever it was, since it could yet show another kind. */
 typedef struct hl_band {
     stamp write;
     reading *reads;
@@ -35,6 +36,7 @@ typedef struct visit {
     stamp now;
     const stamp *earlier;
     stamp checked[2]; /* the last read and the last write, which neighbouring cells mostly share */
+    bool was_ignored[2];
     uint32_t row, column;
 } visit;
 
@@ -89,7 +91,8 @@ static bool knows_issue(const visit *v, const hl_thread *t) {
     return hl_knows(t, HL_STEPS, witness_of(v->earlier->thread, v->earlier->use), v->earlier->step);
 }
 
-static void report(const visit *v, const hl_thread *t) {
+/* False if the clash is of a kind that is ignored. */
+static bool report(const visit *v, const hl_thread *t) {
     static const char *const verbs[] = {"loaded", "stored to", "read", "overwritten", "freed"};
     static const char by_haul[] = "haul places this itself, so report it as a bug in haul";
     const stamp *earlier = v->earlier;
@@ -118,21 +121,25 @@ static void report(const visit *v, const hl_thread *t) {
             "put a barrier between the two, or an mbarrier; if one lane arrives for its warp, put haul_warp_barrier first";
         how = "with no barrier between that and", rest = "";
     }
-    hl_report(c, &fault, "row %u, column %u of tensor memory is %s %s the %s that %s it%s", v->row, v->column, verbs[v->now.use],
-              how, noun_of(earlier), is_write(earlier->use) ? "writes" : "reads", rest);
+    return hl_report(c, &fault, "row %u, column %u of tensor memory is %s %s the %s that %s it%s", v->row, v->column,
+                     verbs[v->now.use], how, noun_of(earlier), is_write(earlier->use) ? "writes" : "reads", rest);
 }
 
-static void check(visit *v, const stamp *earlier) {
+/* Returns whether the two clash, in no way but an ignored one. */
+static bool check(visit *v, const stamp *earlier) {
+    bool *was_ignored = &v->was_ignored[is_write(earlier->use)];
     stamp *last = &v->checked[is_write(earlier->use)];
-    if (last->point && last->thread == earlier->thread && last->number == earlier->number) return;
+    if (last->point && last->thread == earlier->thread && last->number == earlier->number) return *was_ignored;
     *last = *earlier;
+    *was_ignored = false;
     v->earlier = earlier;
     const hl_thread *end = v->t + (is_queued(v->now.use) ? 1 : HL_QUARTER_ROWS);
     for (const hl_thread *t = v->t; t < end; t++) {
-        if ((t > v->t && t->fenced_clock == t[-1].fenced_clock) || follows(v, t->fenced_clock)) continue;
-        report(v, t);
-        return;
+        if ((t > v->t && !*was_ignored && t->fenced_clock == t[-1].fenced_clock) || follows(v, t->fenced_clock)) continue;
+        *was_ignored = !report(v, t);
+        if (!*was_ignored) break;
     }
+    return *was_ignored;
 }
 
 static void report_unwritten(const visit *v) {
@@ -142,24 +149,36 @@ static void report_unwritten(const visit *v) {
     hl_report(v->t->cluster, &fault, "row %u, column %u of tensor memory is read, and nothing has written it", v->row, v->column);
 }
 
-static void write_band(visit *v, band *at) {
-    for (reading *r; (r = at->reads);) {
-        check(v, &r->stamp);
-        at->reads = r->next;
-        hl_pool_give(&v->t->cluster->pool, r, sizeof *r);
-    }
-    at->write = v->now;
-}
-
-static void read_band(const visit *v, band *at) {
+static void keep(const visit *v, band *at, const stamp *use) {
     reading *r = at->reads;
-    while (r && (r->stamp.thread != v->now.thread || r->stamp.use != v->now.use)) r = r->next;
+    while (r && (r->stamp.thread != use->thread || r->stamp.use != use->use)) r = r->next;
     if (!r) {
         r = hl_pool_take(&v->t->cluster->pool, sizeof *r);
         r->next = at->reads;
         at->reads = r;
     }
-    r->stamp = v->now;
+    r->stamp = *use;
+}
+
+static void write_band(visit *v, band *at) {
+    bool write_stays = at->write.point && check(v, &at->write);
+    for (reading **link = &at->reads, *r; (r = *link);) {
+        if (check(v, &r->stamp)) {
+            link = &r->next;
+            continue;
+        }
+        *link = r->next;
+        hl_pool_give(&v->t->cluster->pool, r, sizeof *r);
+    }
+    if (write_stays) keep(v, at, &at->write);
+    at->write = v->now;
+}
+
+static void read_band(visit *v, band *at) {
+    if (at->write.point) check(v, &at->write);
+    for (const reading *r = at->reads; r; r = r->next)
+        if (is_write(r->stamp.use)) check(v, &r->stamp);
+    keep(v, at, &v->now);
 }
 
 void hl_track_cells(hl_thread *t, const hl_point *p, hl_cells *cells, hl_cell_area area, hl_cell_use use) {
@@ -171,8 +190,7 @@ void hl_track_cells(hl_thread *t, const hl_point *p, hl_cells *cells, hl_cell_ar
         v.row = index * HL_BAND_ROWS;
         for (v.column = area.column - cells->first; v.column < area.column - cells->first + area.columns; v.column++) {
             band *at = &cells->shadow[index * cells->count + v.column];
-            if (at->write.point) check(&v, &at->write);
-            else if (!is_write(use) && !found_unwritten) report_unwritten(&v), found_unwritten = true;
+            if (!at->write.point && !is_write(use) && !found_unwritten) report_unwritten(&v), found_unwritten = true;
             if (is_write(use)) write_band(&v, at);
             else read_band(&v, at);
         }

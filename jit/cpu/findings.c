@@ -113,7 +113,7 @@ static found *add(hl_run *run) {
 
 bool hl_report(hl_cluster *c, const hl_fault *fault, const char *format, ...) {
     hl_run *run = c->run;
-    if (fault->kind < HAUL_FINDING_DEADLOCK && run->options.ignore >> fault->kind & 1) return false;
+    if (hl_ignores(run, fault->kind)) return false;
     (void)pthread_mutex_lock(&run->lock);
     if (!run->findings.items) run->findings.items = hl_malloc(MAX_FINDINGS * sizeof(found));
     found *f = run->findings.items ? find(&run->findings, fault) : NULL;

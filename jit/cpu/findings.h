@@ -21,6 +21,10 @@ typedef struct hl_fault {
     const char *mend;        /* a literal */
 } hl_fault;
 
+static inline bool hl_ignores(const hl_run *run, haul_finding_kind kind) {
+    return kind < HAUL_FINDING_DEADLOCK && run->options.ignore >> kind & 1;
+}
+
 /* Where the fault has a buffer, the message goes on from the name of the element. False if its kind is ignored. */
 bool hl_report(hl_cluster *c, const hl_fault *fault, const char *format, ...) HL_PRINTF(3, 4);
 /* Reports a fault, and stops the cluster. */
@@ -64,8 +68,9 @@ typedef struct hl_clash {
     bool global;
 } hl_clash;
 
-void hl_report_race(const hl_clash *clash);
-void hl_report_unfenced(const hl_clash *clash);
+/* Each is false if the clash is of a kind that is ignored. */
+bool hl_report_race(const hl_clash *clash);
+bool hl_report_unfenced(const hl_clash *clash);
 /* The mend for an mbarrier that is used too soon. */
 extern const char hl_publish_init[];
 

@@ -116,10 +116,12 @@ static void report_copy(const hl_clash *clash, hl_fault *fault) {
     }
 }
 
-void hl_report_race(const hl_clash *clash) {
+bool hl_report_race(const hl_clash *clash) {
     hl_cluster *c = clash->thread->cluster;
     const hl_access *earlier = &clash->earlier, *later = &clash->later;
-    hl_fault fault = {judge(clash),  side_of(clash, later), side_of(clash, earlier),
+    haul_finding_kind kind = judge(clash);
+    if (hl_ignores(c->run, kind)) return false;
+    hl_fault fault = {kind,          side_of(clash, later), side_of(clash, earlier),
                       clash->buffer, clash->address,        "put a barrier between the two, or make both atomic"};
     if (fault.kind == HAUL_FINDING_MBARRIER) {
         fault.mend = hl_publish_init;
@@ -138,9 +140,10 @@ void hl_report_race(const hl_clash *clash) {
     } else {
         report_copy(clash, &fault);
     }
+    return true;
 }
 
-void hl_report_unfenced(const hl_clash *clash) {
+bool hl_report_unfenced(const hl_clash *clash) {
     hl_fault fault = {HAUL_FINDING_PROXY_FENCE,
                       side_of(clash, &clash->later),
                       side_of(clash, &clash->earlier),
@@ -148,7 +151,7 @@ void hl_report_unfenced(const hl_clash *clash) {
                       clash->address,
                       "run haul_fence_proxy in each thread that read or wrote, before the barrier or arrival that hands it over; "
                       "or, within a block, in the issuing thread after its wait"};
-    hl_report(clash->thread->cluster, &fault,
-              "is %s through the asynchronous proxy after an ordinary %s, with no proxy fence between", participle(&clash->later),
-              writes(&clash->earlier) ? "write" : "read");
+    return hl_report(clash->thread->cluster, &fault,
+                     "is %s through the asynchronous proxy after an ordinary %s, with no proxy fence between",
+                     participle(&clash->later), writes(&clash->earlier) ? "write" : "read");
 }

@@ -5,7 +5,10 @@
  *
  * A read whose cluster has ended without releasing it races with whatever conflicts with it from then on. It stands in for every
  * other read of that cell by the same instruction, since those could only show the same race between the same lines. So an
- * element that many blocks gather keeps one reader. */
+ * element that many blocks gather keeps one reader.
+ *
+ * Both that and a write that replaces what it races with count on the race being reported. Where its kind is ignored, the
+ * accesses that could yet show another kind stay among the readers, even if they are writes. */
 #include "cpu/findings.h"
 #include "cpu/previous.h"
 
@@ -28,8 +31,9 @@ typedef struct visit {
     hl_cluster *c;
     hl_pool *pool;
     uint32_t kinds, conflicting;
-    uint32_t reported; /* the last point that it clashed with, plus one, so that a wide access counts once */
+    uint32_t reported; /* the last point that it was reported with, plus one, so that a wide access counts once */
     bool reads, found_unwritten;
+    bool was_ignored; /* a clash in this cell */
 } visit;
 
 hl_access hl_access_queued(const hl_thread *t, const hl_point *p, hl_access_kind kind, hl_timeline timeline, uint32_t time) {
@@ -100,10 +104,9 @@ static bool conflicts(const visit *v, const hl_access *earlier) {
 
 static void report(visit *v, const hl_access *earlier, bool ordered) {
     if (v->reported == earlier->point + 1U || (!ordered && precedes_in_wave(v, earlier))) return;
-    v->reported = earlier->point + 1U;
     v->clash.earlier = *earlier;
-    if (ordered) hl_report_unfenced(&v->clash);
-    else hl_report_race(&v->clash);
+    if (ordered ? hl_report_unfenced(&v->clash) : hl_report_race(&v->clash)) v->reported = earlier->point + 1U;
+    else v->was_ignored = true;
 }
 
 static inline void check(visit *v, const hl_access *earlier) {
@@ -132,6 +135,16 @@ static hl_cluster *resident(const hl_worker *w, uint32_t cluster) {
     return NULL;
 }
 
+/* Whether an access to global memory could yet be part of a finding that is no global-race. Only its own cluster can show one. */
+static bool may_show_more(const hl_cluster *c, const hl_access *access) {
+    return (access->timeline != HL_STEPS || c->run->code->flags & HL_MODEL_ASYNC_PROXY) && resident(c->worker, access->cluster);
+}
+
+/* Whether no access of another cluster can stand in for it. */
+static bool must_stay(const hl_cluster *c, const hl_access *access) {
+    return hl_ignores(c->run, HAUL_FINDING_GLOBAL_RACE) && may_show_more(c, access);
+}
+
 static bool is_alike(const hl_access *a, const hl_access *b) { return a->point == b->point && a->kind == b->kind; }
 
 static bool can_stand_in(const hl_cluster *c, const hl_access *access) {
@@ -144,7 +157,7 @@ static void shed(const hl_cluster *c, crowd *all) {
     for (const hl_access *access = all->items; access < all->items + all->count; access++) {
         uint32_t i = 0;
         while (i < count && !is_alike(&all->items[stand_ins[i]], access)) i++;
-        if (i < count) continue;
+        if (i < count && !must_stay(c, access)) continue;
         if (count < MOST_STAND_INS && can_stand_in(c, access)) stand_ins[count++] = kept;
         all->items[kept++] = *access;
     }
@@ -160,7 +173,7 @@ static bool has_stand_in(const visit *v, cell *at) {
     do reader++;
     while (reader < end && !is_alike(reader, later));
     if (reader < end) shed(v->c, at->many.all);
-    return true;
+    return !must_stay(v->c, later);
 }
 
 /* What a thinning has kept so far, on its way from the latest access to the earliest. */
@@ -194,7 +207,7 @@ static bool matters(const visit *v, sieve *s, const hl_access *access, uint32_t 
     hl_cluster *c = v->c;
     if (!is_foreign(v, access)) return is_latest_of_slot(&c->clocks.seen[access->slot], s->round, kinds);
     bool spare = s->foreign++ >= KEPT_FOR_THEIR_LINES;
-    if (s->unreleased & hl_bit(kinds)) return !spare;
+    if (s->unreleased & hl_bit(kinds) && !must_stay(c, access)) return !spare;
     if (!s->run || access->cluster != s->cluster) enter_run(s, c->worker, access->cluster);
     if (s->resident) return is_latest_of_slot(&s->resident->clocks.seen[access->slot], s->round, kinds);
 
@@ -263,7 +276,31 @@ static bool is_written(const visit *v, const cell *at) {
            &v->c->run->buffers[named] == v->clash.buffer;
 }
 
+/* Without copies, all the clashes in one array are of one kind. */
+static bool outlasts_write(const visit *v, const hl_access *earlier) {
+    enum {
+        ASYNCHRONOUS =
+            HL_MODEL_COPIES | HL_MODEL_STORES | HL_MODEL_TENSOR_STORES | HL_MODEL_ASYNC_PROXY | HL_MODEL_PRODUCTS | HL_MODEL_SENDS
+    };
+    if (!earlier->time || !(v->clash.global ? may_show_more(v->c, earlier) : v->c->run->code->flags & ASYNCHRONOUS)) return false;
+    return !supersedes(v, earlier) && (!happened(v, earlier) || (v->clash.later.async_proxy && !is_fenced(v, earlier)));
+}
+
+/* Leaves for the cell's readers those of its accesses that outlast the visit's write. */
+static void keep_rivals(const visit *v, cell *at) {
+    cell old = *at;
+    const hl_access *readers = hl_readers_of(&old);
+    uint32_t count = outlasts_write(v, &old.write), kept = 0;
+    for (uint32_t i = 0; i < hl_reader_count(&old); i++) count += outlasts_write(v, &readers[i]);
+    hl_expect_readers(v->pool, at, count);
+    for (uint32_t i = 0; i < hl_reader_count(&old); i++)
+        if (outlasts_write(v, &readers[i])) hl_set_reader(at, kept++, readers[i]);
+    if (kept < count) hl_set_reader(at, kept, old.write);
+    hl_drop_readers(v->pool, &old);
+}
+
 static void visit_cell(visit *v, cell *at) {
+    v->was_ignored = false;
     hl_access *later = &v->clash.later;
     crowd *all = hl_crowd_of(at);
     uint32_t kinds = all ? all->kinds : at->one.time ? 1U << at->one.kind | HL_NARROW_ATOMIC : 0;
@@ -277,7 +314,8 @@ static void visit_cell(visit *v, cell *at) {
         if (conflicts(v, &others[i])) check(v, &others[i]);
 
     if (later->kind == HL_WRITE) {
-        hl_drop_readers(v->pool, at);
+        if (v->was_ignored) keep_rivals(v, at);
+        else hl_drop_readers(v->pool, at);
         at->write = *later;
     } else if (!all && (!at->one.time || supersedes(v, &at->one))) {
         at->one = *later;
@@ -303,8 +341,8 @@ static void refine(hl_pool *pool, hl_page *p, uint32_t page_bytes, uint32_t shif
 /* The kinds in a crowd that make it worth looking through. */
 static uint32_t conflicting_kinds(uint32_t kinds) {
     if (kinds & (1U << HL_WRITE | HL_NARROW_ATOMIC)) return ~0U;
-    if (kinds & 1U << HL_READ) return 1U << HL_ATOMIC_WRITE;
-    return HL_NARROW_ATOMIC | (kinds & 1U << HL_ATOMIC_WRITE ? 1U << HL_READ : 0);
+    if (kinds & 1U << HL_READ) return 1U << HL_WRITE | 1U << HL_ATOMIC_WRITE;
+    return 1U << HL_WRITE | HL_NARROW_ATOMIC | (kinds & 1U << HL_ATOMIC_WRITE ? 1U << HL_READ : 0);
 }
 
 static hl_page *global_page(hl_cluster *c, uint64_t address, uint32_t bytes) {

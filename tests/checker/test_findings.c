@@ -56,6 +56,92 @@ START_TEST(each_kind_can_be_ignored) {
 }
 END_TEST
 
+/* Each has a fault of the kind `found`, at a place where one of the kind `ignored` comes first. Threads and blocks start in
+ * order. */
+static const struct {
+    const char *target, *body;
+    haul_finding_kind ignored, found;
+} masked[] = {
+    /* Earlier blocks' copies, from the same line, read it too. */
+    {"sm_80",
+     "block 1; grid(12)\n"
+     "let copy = copy_async(s[0], y[0], 4) # other\n"
+     "if block_id(0) == 11 { y[0] = 5.0 } # at\n"
+     "wait(copy)",
+     HAUL_FINDING_GLOBAL_RACE, HAUL_FINDING_MISSING_WAIT},
+    /* So does another thread's. */
+    {"sm_80",
+     "block 2; grid(1)\n"
+     "let copy = copy_async(s[4 * t], y[0], 4) # other\n"
+     "if t == 1 { y[0] = 5.0 } # at\n"
+     "wait(copy)",
+     HAUL_FINDING_GLOBAL_RACE, HAUL_FINDING_MISSING_WAIT},
+    /* Another thread's write comes between. */
+    {"sm_80",
+     "block 2; grid(1)\n"
+     "if t == 0 { copy_async(s[0], y[0], 4) } # other\n"
+     "barrier()\n"
+     "if t == 1 { y[0] = 4.0 }\n"
+     "barrier()\n"
+     "if t == 0 { y[0] = 5.0 } # at\n"
+     "commit(); wait_groups(0)",
+     HAUL_FINDING_GLOBAL_RACE, HAUL_FINDING_MISSING_WAIT},
+    {"sm_80",
+     "block 2; grid(1)\n"
+     "if t == 0 { copy_async(s[0], y[0], 4) } # other\n"
+     "barrier()\n"
+     "if t == 1 { copy_async(s[4], y[0], 4); commit(); wait_groups(0); s[0] = 4.0 }\n"
+     "barrier()\n"
+     "if t == 0 { y[8] = s[0] } # at\n"
+     "commit(); wait_groups(0)",
+     HAUL_FINDING_MISSING_BARRIER, HAUL_FINDING_MISSING_WAIT},
+    {"sm_80",
+     "block 2; grid(1)\n"
+     "s[0] = 4.0 # other\n"
+     "if t == 1 { wait(copy_async(s[0], y[0], 4)) } # at",
+     HAUL_FINDING_SHARED_RACE, HAUL_FINDING_EARLY_REFILL},
+    /* Earlier blocks' reads stand for none that lacks a fence. */
+    {"sm_90",
+     "block 1; grid(3)\n"
+     "s[0] = 0.0f32x4; fence_proxy()\n"
+     "assert(\"it is there\", y[0] == 0.0) # other\n"
+     "wait(bulk_store(y[0], s[0], 4, block_id(0) == 2)) # at",
+     HAUL_FINDING_GLOBAL_RACE, HAUL_FINDING_PROXY_FENCE},
+    /* In tensor memory, stores come between two warps' products. Relaxed atomics give the turns, and order nothing. */
+    {"sm_100",
+     "block 160; grid(1)\n"
+     "shared tile: f32[128, 8] swizzle(32); shared turn: i32[1]\n"
+     "let sums = tensor_memory(f32, 16); let right = transpose(slice(tile, 0, 16, 0), 0, 1)\n"
+     "for k in 0..8 { if t < 128 { tile[t, k] = 1.0 } }\n"
+     "if t == 0 { turn[0] = 0 }\n"
+     "fence_proxy(); barrier()\n"
+     "if warp_id() == 4 {\n"
+     "    let token = tensor_mma(sums, tile, right, false) # other\n"
+     "    warp_barrier(); atomic_store(turn[0], 1); wait(token)\n"
+     "} else {\n"
+     "    while atomic_load(turn[0]) == 0 {}\n"
+     "    warp_barrier()\n"
+     "    for column in 0..16 { store_cells(sums[32 * warp_id(), column], 1.0) }\n"
+     "    named_barrier(1, 128)\n"
+     "    if warp_id() == 0 { wait(tensor_mma(sums, tile, right, false)) } # at\n"
+     "}",
+     HAUL_FINDING_MISSING_WAIT, HAUL_FINDING_MISSING_BARRIER},
+};
+
+START_TEST(an_ignored_kind_hides_no_other) {
+    char text[1024];
+    snprintf(text, sizeof text,
+             "haul 1\nkernel k(y: read_write f32[16] align(16)) {\nshared s: f32[8]; let t = thread_id(0)\n%s\n}",
+             masked[_i].body);
+    fixture f = fixture_create(text, masked[_i].target, NULL);
+    const haul_finding *found = fixture_finding(&f, (haul_check_options){.ignore = 1 << masked[_i].ignored}, masked[_i].found);
+    ck_assert_uint_eq(found->at.line, line_of(text, "# at"));
+    ck_assert_uint_eq(found->other.line, line_of(text, "# other"));
+    fixture_launch_clean(&f, (haul_check_options){.ignore = 1 << masked[_i].ignored | 1 << masked[_i].found});
+    fixture_destroy(&f);
+}
+END_TEST
+
 START_TEST(a_fault_is_reported_whatever_the_options) {
     fixture f = fixture_create(
         "haul 1\nkernel k(y: write f32[64]) { block 32; grid(40); y[64 * block_id(0) + thread_id(0)] = 1.0 }", "sm_80", NULL);
@@ -233,6 +319,7 @@ END_TEST
 void add_tests(TCase *tests) {
     tcase_add_test(tests, a_finding_names_everything);
     tcase_add_test(tests, each_kind_can_be_ignored);
+    tcase_add_loop_test(tests, an_ignored_kind_hides_no_other, 0, COUNT_OF(masked));
     tcase_add_test(tests, a_fault_is_reported_whatever_the_options);
     tcase_add_loop_test(tests, an_index_undoes_the_layout, 0, 5);
     tcase_add_test(tests, an_index_follows_the_strides);
