@@ -182,21 +182,29 @@ static void measure_gemm(void) {
 }
 
 /* Single bytes need the most cells, and scattered ones give those no pattern. Each step of the first hash can be undone, so no
- * two threads write one byte. A gather's view is one that the kernel may write, since others have no shadow. */
-static const char bytes_text[] = "haul 1\n"
-                                 "kernel bytes(y: read_write u8[?], threads: i32, pattern: i32) {\n"
-                                 "    block 256; grid(threads / 256)\n"
-                                 "    let own = convert(u32, block_id(0) * 256 + thread_id(0))\n"
-                                 "    let mask = convert(u32, dim(y, 0) - 1)\n"
-                                 "    if pattern < 2 {\n"
-                                 "        let mixed = (own * 40503) & mask\n"
-                                 "        y[select(pattern != 0, ((mixed ^ (mixed >> 9)) * 30011) & mask, own)] = 1\n"
-                                 "    } else {\n"
-                                 "        let mixed = own * 2654435761u32\n"
-                                 "        let hash = (mixed ^ (mixed >> 15)) * 2246822519u32\n"
-                                 "        assert(\"it was written\", y[(hash ^ (hash >> 13)) & mask] == 1)\n"
-                                 "    }\n"
-                                 "}";
+ * two threads write one byte. A gather's view is one that the kernel may write, since others have no shadow. The last two
+ * patterns leave two irregular accesses in each byte. */
+static const char bytes_text[] =
+    "haul 1\n"
+    "kernel bytes(y: read_write u8[?], threads: i32, pattern: i32) {\n"
+    "    block 256; grid(threads / 256)\n"
+    "    let own = convert(u32, block_id(0) * 256 + thread_id(0))\n"
+    "    let mask = convert(u32, dim(y, 0) - 1)\n"
+    "    if pattern < 2 {\n"
+    "        let mixed = (own * 40503) & mask\n"
+    "        y[select(pattern != 0, ((mixed ^ (mixed >> 9)) * 30011) & mask, own)] = 1\n"
+    "    } else if pattern == 2 {\n"
+    "        let mixed = own * 2654435761u32\n"
+    "        let hash = (mixed ^ (mixed >> 15)) * 2246822519u32\n"
+    "        assert(\"it was written\", y[(hash ^ (hash >> 13)) & mask] == 1)\n"
+    "    } else {\n"
+    "        let mixed = (own * 40503) & mask; let other = ((own ^ 77777) * 40503) & mask\n"
+    "        let first = ((mixed ^ (mixed >> 9)) * 30011) & mask\n"
+    "        if pattern == 3 { y[first] = 1; barrier() }\n"
+    "        assert(\"it was written\", y[first] == 1)\n"
+    "        if pattern == 4 { assert(\"so was that\", y[((other ^ (other >> 9)) * 30011) & mask] == 1) }\n"
+    "    }\n"
+    "}";
 
 static void measure_bytes(void) {
     enum { MANY_BYTES = 4 << 20, READERS = 4 };
@@ -212,14 +220,16 @@ static void measure_bytes(void) {
     BENCH_OK(haul_function_load(loaded.device, program, loaded.functions, &diag));
     BENCH_OK(haul_launch_create(loaded.functions[0], loaded.launches, &diag));
     haul_launch_set_int(loaded.launches[0], "threads", threads);
-    static const char *const names[] = {"bytes", "scattered_bytes", "gathered_bytes"};
+    static const char *const names[] = {"bytes", "scattered_bytes", "gathered_bytes", "scattered_and_read_bytes",
+                                        "twice_gathered_bytes"};
     double in_order = 0;
     for (int i = 0; i < COUNT_OF(names); i++) {
         job j = {.device = loaded.device, .launch = loaded.launches[0]};
-        int64_t count = i < 2 ? threads : threads / READERS;
+        int64_t count = i == 2 ? threads / READERS : threads;
         haul_launch_set_view(j.launch, "y", HAUL_U8, y, 1, &count, NULL);
         haul_launch_set_int(j.launch, "pattern", i);
         record(names[i], "sm_80", "checker_bytes_per_byte", peak_bytes(&j), (double)count, 0x1p-20, "MiB");
+        if (i > 2) continue;
         /* Apart from that run, which the watcher of the heap slows. */
         double start = process_time();
         BENCH_OK(haul_launch_run(j.launch, NULL, &diag));

@@ -169,14 +169,16 @@ static const char irregular[] =
 static const struct {
     const char *type, *first, *second;
     uint32_t shift; /* from `any` to the first line's element */
+    uint32_t most;  /* bytes for a byte */
 } patterns[] = {
-    {"u8", "y[any] = 1", "", 0},
-    {"u8", "assert(\"it is there\", y[any >> 1] < 3)", "", 1},
-    {"u32", "atomic(y[any >> 2], 1u32, op=add)", "", 2},
-    {"u32", "assert(\"it is there\", y[any >> 2] < 3)", "assert(\"it is there\", y[(any * 77) & last] < 3)", 2},
+    {"u8", "y[any] = 1", "", 0, 8},
+    {"u8", "assert(\"it is there\", y[any >> 1] < 3)", "", 1, 8},
+    {"u32", "atomic(y[any >> 2], 1u32, op=add)", "", 2, 8},
+    {"u32", "assert(\"it is there\", y[any >> 2] < 3)", "assert(\"it is there\", y[(any * 77) & last] < 3)", 2, 8},
+    {"u8", "y[any] = 1", "barrier(); assert(\"it is there\", y[any] < 3)", 0, 14},
 };
 
-START_TEST(irregular_accesses_take_less_than_eight_and_keep_their_lines) {
+START_TEST(irregular_accesses_take_a_few_bytes_each_and_keep_their_lines) {
     enum { THREAD = 77, THREADS = 1 << 20 };
     uint32_t mixed = THREAD * 40503 % THREADS, element = (mixed ^ mixed >> 9) * 30011 % THREADS >> patterns[_i].shift;
     char text[sizeof irregular + 256];
@@ -186,7 +188,7 @@ START_TEST(irregular_accesses_take_less_than_eight_and_keep_their_lines) {
     room_taken = 0;
     ck_assert_int_eq(fixture_launch(&f, (haul_check_options){0}), HAUL_ERROR_FINDINGS);
     ck_assert_uint_gt(room_taken, MIB);
-    ck_assert_uint_le(room_taken, 8 * f.bytes[0]);
+    ck_assert_uint_le(room_taken, patterns[_i].most * f.bytes[0]);
     uint32_t lines = 0, first = line_of(text, "# first");
     const haul_finding *race;
     for (uint32_t i = 0; (race = haul_launch_finding(f.run.launch, i)); i++) {
@@ -350,7 +352,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, packing_a_page_loses_nothing);
     tcase_add_loop_test(tests, a_table_changes_one_cell_and_keeps_the_rest, 0, HL_LARGEST_CELL_SHIFT + 1);
     tcase_add_test(tests, a_byte_takes_less_than_eight_and_keeps_its_line);
-    tcase_add_loop_test(tests, irregular_accesses_take_less_than_eight_and_keep_their_lines, 0, COUNT_OF(patterns));
+    tcase_add_loop_test(tests, irregular_accesses_take_a_few_bytes_each_and_keep_their_lines, 0, COUNT_OF(patterns));
     tcase_add_loop_test(tests, spare_memory_goes_only_to_crowded_pages, 0, 4);
     tcase_add_test(tests, a_run_that_will_not_fit_is_refused_before_it_begins);
     tcase_add_test(tests, a_run_that_outgrows_its_limit_is_stopped);
