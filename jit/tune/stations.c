@@ -89,11 +89,15 @@ static double scale_of(const hl_stations *stations, const hl_station *runner) {
     return runner->yardstick_ms > 0 ? stations->yardstick_ms / runner->yardstick_ms : 0;
 }
 
-/* Gives up the lock while the borrowed runner works. Returns its failure, or NULL. */
-static haul_diag *run_order(hl_stations *stations, hl_station *runner, hl_order order, hl_verdict *out_verdict) {
+static uint32_t timeout_of(const hl_stations *stations, hl_order order) {
     /* A candidate that takes far longer than all that have passed cannot win, so a hang need not cost the whole default. */
     double patient = stations->longest_pass_ms > 0 ? LEAST_TIMEOUT_MS + PATIENCE * stations->longest_pass_ms : INFINITY;
-    if (!order.timing.timeout_ms) order.timing.timeout_ms = (uint32_t)fmin(patient, HL_GPU_TIMEOUT_MS);
+    return order.timing.timeout_ms ? order.timing.timeout_ms : (uint32_t)fmin(patient, HL_GPU_TIMEOUT_MS);
+}
+
+/* Gives up the lock while the borrowed runner works. Returns its failure, or NULL. */
+static haul_diag *run_order(hl_stations *stations, hl_station *runner, hl_order order, hl_verdict *out_verdict) {
+    order.timing.timeout_ms = timeout_of(stations, order);
     haul_diag *failure = NULL;
     pthread_mutex_unlock(&stations->lock);
     if (runner->link.send)
@@ -159,8 +163,13 @@ static void overrule(hl_stations *stations, hl_turn *turn, hl_turn second, const
     *turn = second;
 }
 
+static bool is_mishap(haul_outcome outcome) {
+    return outcome == HAUL_OUTCOME_FAULT || outcome == HAUL_OUTCOME_TIMEOUT || outcome == HAUL_OUTCOME_WRONG;
+}
+
 /* A runner whose driver is too old refuses at once, and so would take most of the candidates. So the others try what one has
- * refused, up to one that is known to work. If any accepts it, that is its turn, and the first is lost. */
+ * refused, up to one that is known to work. If any accepts it, that is its turn, and the first is lost. A mishap becomes its
+ * turn too, so that a later pass cannot hide that. */
 static void appeal_refusal(hl_stations *stations, hl_order order, hl_turn *turn) {
     hl_station_list *runners = &stations->runners;
     for (hl_station *other = runners->items; other < runners->items + runners->count; other++) {
@@ -170,13 +179,14 @@ static void appeal_refusal(hl_stations *stations, hl_order order, hl_turn *turn)
             overrule(stations, turn, second, "refuses");
             return;
         }
+        if (is_mishap(second.verdict.outcome)) {
+            hl_text_release(&turn->verdict.reason);
+            *turn = second;
+            return;
+        }
         hl_text_release(&second.verdict.reason);
         if (second.runner && other->has_passed_any) return;
     }
-}
-
-static bool is_mishap(haul_outcome outcome) {
-    return outcome == HAUL_OUTCOME_FAULT || outcome == HAUL_OUTCOME_TIMEOUT || outcome == HAUL_OUTCOME_WRONG;
 }
 
 static haul_outcome outcome_on(hl_stations *stations, hl_station *runner, hl_order order) {
@@ -185,12 +195,29 @@ static haul_outcome outcome_on(hl_stations *stations, hl_station *runner, hl_ord
     return turn.verdict.outcome;
 }
 
-/* Whether a candidate that failed on the suspect and passed on the witness goes on doing just that. One with a race seldom does.
- */
-static bool is_at_fault(hl_stations *stations, hl_station *suspect, hl_station *witness, hl_order order) {
-    for (int hearing = 1; hearing < HEARINGS && !suspect->loss; hearing++)
-        if (hl_has_passed(outcome_on(stations, suspect, order)) || is_mishap(outcome_on(stations, witness, order))) return false;
-    return true;
+typedef enum finding { SUSPECT_IS_SICK, ANSWERS_VARY, SUSPECT_IS_SILENT, WITNESS_IS_SILENT } finding;
+
+/* Whether a candidate that failed on the suspect and has just passed on the witness goes on doing so. One with a race seldom
+ * does. The suspect gets many times as long as the witness took, so that a slower card is not taken for one that hangs. If
+ * another candidate has shown it to be sick, its answers would say nothing. */
+static finding hear(hl_stations *stations, hl_station *suspect, hl_station *witness, hl_order order) {
+    hl_order patient = order;
+    patient.timing.timeout_ms = (uint32_t)fmin(fmax(timeout_of(stations, order), PATIENCE * witness->worker.last_ms), UINT32_MAX);
+    for (int hearing = 1; hearing < HEARINGS; hearing++) {
+        haul_outcome outcome = outcome_on(stations, suspect, patient);
+        if (hl_has_passed(outcome)) return ANSWERS_VARY;
+        if (!is_mishap(outcome) && !suspect->is_sick) return SUSPECT_IS_SILENT;
+        outcome = outcome_on(stations, witness, order);
+        if (!hl_has_passed(outcome)) return is_mishap(outcome) ? ANSWERS_VARY : WITNESS_IS_SILENT;
+    }
+    return SUSPECT_IS_SICK;
+}
+
+static const char *doubt_of(finding found, haul_outcome outcome) {
+    if (found != ANSWERS_VARY)
+        return " (it passed on another card, but one of the two stopped answering before that was confirmed)";
+    if (outcome == HAUL_OUTCOME_TIMEOUT) return " (it passed at other times, as with a race or a faster card)";
+    return " (it passed at other times, as with a race or an unreliable card)";
 }
 
 /* A sick card faults, hangs or computes wrongly as a bad candidate does. So the next runner that can run it gives a second
@@ -198,17 +225,23 @@ static bool is_at_fault(hl_stations *stations, hl_station *suspect, hl_station *
 static void appeal_mishap(hl_stations *stations, hl_order order, hl_turn *turn) {
     hl_station_list *runners = &stations->runners;
     uint32_t place = (uint32_t)(turn->runner - runners->items), count = runners->count;
+    const char *doubt = NULL;
     for (uint32_t step = 1; step < count; step++) {
         hl_turn second = consult(stations, &runners->items[(place + step) % count], order);
-        bool has_passed = hl_has_passed(second.verdict.outcome);
-        if (has_passed && is_at_fault(stations, turn->runner, second.runner, order)) {
+        finding found = is_mishap(second.verdict.outcome) ? ANSWERS_VARY : WITNESS_IS_SILENT;
+        if (hl_has_passed(second.verdict.outcome)) {
+            found = hear(stations, turn->runner, second.runner, order);
+            doubt = doubt_of(found, turn->verdict.outcome);
+        }
+        if (found == SUSPECT_IS_SICK) {
+            turn->runner->is_sick = true;
             overrule(stations, turn, second, "fails");
             return;
         }
         hl_text_release(&second.verdict.reason);
-        if (has_passed) hl_text_add(&turn->verdict.reason, " (it passed at other times, as with a race or an unreliable card)");
-        if (has_passed || is_mishap(second.verdict.outcome)) return;
+        if (found != WITNESS_IS_SILENT) break;
     }
+    if (doubt) hl_text_add(&turn->verdict.reason, doubt);
 }
 
 /* What the tuner calls */
@@ -247,7 +280,7 @@ haul_status hl_stations_try(hl_stations *stations, const haul_program *program, 
         if (runner) status = give_turn(stations, runner, order, false, out_turn, out_diag);
     }
     if (out_turn->verdict.outcome == HAUL_OUTCOME_UNFIT) appeal_refusal(stations, order, out_turn);
-    else if (is_mishap(out_turn->verdict.outcome)) appeal_mishap(stations, order, out_turn);
+    if (is_mishap(out_turn->verdict.outcome)) appeal_mishap(stations, order, out_turn);
     pthread_mutex_unlock(&stations->lock);
     return status;
 }

@@ -18,6 +18,7 @@ typedef struct hl_station {
     hl_worker worker;
     haul_diag *loss;
     bool is_busy, is_gauged, has_passed_any;
+    bool is_sick;        /* it kept failing a candidate that another kept passing */
     double yardstick_ms; /* 0 if it has not timed that */
 } hl_station;
 

@@ -150,6 +150,19 @@ START_TEST(a_candidate_that_is_right_only_at_times_stays_wrong) {
 }
 END_TEST
 
+/* The limit is too short for the first card, and long enough for the second. */
+START_TEST(a_card_that_hangs_is_left_out_and_a_slower_one_is_not) {
+    setenv(_i ? "FAKE_HUNG_CARD" : "FAKE_SLOW_CARD", "0", 1);
+    haul_tune_options options = {.flags = HAUL_TUNE_ALL_GPUS, .timeout_ms = 900};
+    haul_tuner *tuner = knobs_tuner("cuda", options, VALUES(64), VALUES(48));
+    if (_i) ASSERT_CONTAINS(haul_tuner_station(run(tuner), 0)->loss, "that cuda:1 accepts: it had not finished after 900 ms");
+    else ASSERT_FAILS(haul_tuner_run(tuner, &diag), HAUL_ERROR_KERNEL, "as with a race or a faster card");
+    ck_assert_uint_eq(info_at(tuner, 0)->outcome, _i ? HAUL_OUTCOME_TIMED : HAUL_OUTCOME_TIMEOUT);
+    for (uint32_t i = _i; i < 2; i++) ck_assert_str_eq(haul_tuner_station(tuner, i)->loss, "");
+    end(tuner);
+}
+END_TEST
+
 START_TEST(the_command_uses_every_card_unless_it_is_given_one) {
 #define TUNE "haul tune knobs.haul --shape y=1 -D threads=64,128,192,256,320,384 --no-record "
     ASSERT_CONTAINS(shell(0, TUNE).out, "of the runs, and its times were scaled by 0.500.");
@@ -234,6 +247,36 @@ START_TEST(remotes_reject_what_one_process_rejects) {
     shell(0, "cmp near/* far/*");
     end(tuners[1]);
     end(tuners[0]);
+}
+END_TEST
+
+/* A node's first request poses the problem. The sick one or its witness dies at the second or the third hearing. In the last
+ * round another witness takes over. */
+START_TEST(a_node_that_dies_confirms_no_second_opinion) {
+    static const int deaths[][2] = {{3, 0}, {4, 0}, {0, 3}, {0, 4}, {0, 3}};
+    bool has_third = _i == 4;
+    setenv("FAKE_WRONG_CARD", "0", 1);
+    haul_tuner *tuner = knobs_tuner("cpu:sm_90", (haul_tune_options){.threads = 1}, VALUES(64), VALUES(48));
+    add_node(tuner, "cuda:0", "card 0", deaths[_i][0]);
+    add_node(tuner, "cuda:1", "card 0", deaths[_i][1]);
+    if (has_third) add_node(tuner, "cuda:1", "card 0", 0);
+    if (has_third) ASSERT_CONTAINS(haul_tuner_station(run(tuner), 0)->loss, "it fails a candidate that n2 accepts");
+    else ASSERT_FAILS(haul_tuner_run(tuner, &diag), HAUL_ERROR_KERNEL, "stopped answering before that was confirmed");
+    ck_assert_uint_eq(info_at(tuner, 0)->outcome, has_third ? HAUL_OUTCOME_TIMED : HAUL_OUTCOME_WRONG);
+    ASSERT_CONTAINS(haul_tuner_station(tuner, !deaths[_i][0])->loss, "the node is gone");
+    end(tuner);
+}
+END_TEST
+
+START_TEST(a_wrong_result_after_a_refusal_is_not_passed_over) {
+    setenv("FAKE_OLD_CARD", "0", 1);
+    setenv("FAKE_GLITCH", "glitch", 1);
+    write_text("glitch", "");
+    haul_tuner *tuner = knobs_tuner("cpu:sm_90", (haul_tune_options){.threads = 1}, VALUES(64), VALUES(48));
+    for (int i = 0; i < 3; i++) add_node(tuner, i ? "cuda:1" : "cuda:0", "card 0", 0);
+    ASSERT_FAILS(haul_tuner_run(tuner, &diag), HAUL_ERROR_KERNEL, "it passed at other times, as with a race");
+    ck_assert_uint_eq(info_at(tuner, 0)->outcome, HAUL_OUTCOME_WRONG);
+    end(tuner);
 }
 END_TEST
 
@@ -356,10 +399,13 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, what_every_card_refuses_is_unfit);
     tcase_add_loop_test(tests, what_a_sick_card_rejects_gets_a_second_opinion, 0, 2);
     tcase_add_test(tests, a_candidate_that_is_right_only_at_times_stays_wrong);
+    tcase_add_loop_test(tests, a_card_that_hangs_is_left_out_and_a_slower_one_is_not, 0, 2);
     tcase_add_test(tests, the_command_uses_every_card_unless_it_is_given_one);
     tcase_add_test(tests, the_finalists_are_timed_on_one_card);
     tcase_add_loop_test(tests, remotes_that_fail_change_no_trial, 0, 2);
     tcase_add_test(tests, remotes_reject_what_one_process_rejects);
+    tcase_add_loop_test(tests, a_node_that_dies_confirms_no_second_opinion, 0, 5);
+    tcase_add_test(tests, a_wrong_result_after_a_refusal_is_not_passed_over);
     tcase_add_loop_test(tests, remotes_that_join_late_are_used_and_change_no_trial, 0, 2);
     tcase_add_test(tests, a_remote_compiles_through_its_machines_cache);
     tcase_add_test(tests, with_no_runner_left_the_run_fails_and_can_go_on);

@@ -11,11 +11,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from types import TracebackType
+from typing import Any
 
 from haul import tuning
 from haul._frameworks import untraced
 from haul._native import NULL, Pointer, Unique, call, encode, fetch, ffi, lib, own
-from haul._typing import Any
 from haul.devices import Device, DeviceInfo, list_devices
 from haul.errors import ArgumentError, NoDeviceError
 from haul.targets import find_target
@@ -91,9 +91,9 @@ def _reason(error: BaseException) -> str:
     return f"{type(cause).__name__}: {' '.join(str(cause).split())}"
 
 
-def _nodes() -> dict[str, int]:
-    """The GPUs of each that is alive, by its id."""
-    return {node["NodeID"]: int(node["Resources"].get("GPU", 0)) for node in _ray().nodes() if node["Alive"]}
+def _nodes(resource: str = "GPU") -> dict[str, int]:
+    """How many of `resource` each that is alive has, by its id."""
+    return {node["NodeID"]: int(node["Resources"].get(resource, 0)) for node in _ray().nodes() if node["Alive"]}
 
 
 def _start_actor(node: str | None, device: str | None, options: Mapping[str, object]) -> Any:  # noqa: ANN401
@@ -243,7 +243,8 @@ class Tuner(tuning.Tuner):
             self._keep([])
             raise
         self._carrier, self._model = _Carrier(wait_s), offers[0].info
-        self._runners = self._compilers = 0
+        self._runners = self._compilers = self._written_off = 0
+        self._with_cpus: set[str] = set()
         for offer in offers:
             self._add_runner(offer.name, offer.actor)
         self._add_compilers()
@@ -253,7 +254,12 @@ class Tuner(tuning.Tuner):
         self._runners += 1
 
     def _add_compilers(self) -> None:
-        while self._compilers < min(self._threads or int(_ray().cluster_resources().get("CPU", 0)), _MOST_REMOTES):
+        """Lost ones are replaced only when a node joins, since each try on a cluster with no free CPU costs `wait_s`."""
+        cpus = {node: count for node, count in _nodes("CPU").items() if count}
+        if cpus.keys() - self._with_cpus:
+            self._with_cpus.update(cpus)
+            self._written_off = sum(bool(station.loss) for station in self.stations[self._runners :])
+        while self._compilers < min(self._written_off + (self._threads or sum(cpus.values())), _MOST_REMOTES):
             self._carrier.expect_cpus()
             self._add_remote(f"compiler {self._compilers}", None, self._carrier.compile)
             self._compilers += 1

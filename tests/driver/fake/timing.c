@@ -7,6 +7,8 @@
  *   FAKE_OLD_CARD     this card's driver is too old for any kernel
  *   FAKE_WRONG_CARD   this card spoils every download
  *   FAKE_DYING_CARD   a download from this card ends the process
+ *   FAKE_SLOW_CARD    a download takes 990 ms on this card, and 200 ms on the other
+ *   FAKE_HUNG_CARD    a download from this card never ends
  *   FAKE_GLITCH       the download that finds this file removes it, and is spoiled */
 #include "timing.h"
 
@@ -16,7 +18,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MOST_ARRAYS = 64, OUT_OF_MEMORY = 2, WAIT_US = 100 };
+enum { MOST_ARRAYS = 64, OUT_OF_MEMORY = 2, WAIT_US = 100, SLOW_US = 990000, BRISK_US = 200000 };
 
 static struct array {
     hl_gpu_address address;
@@ -58,6 +60,8 @@ unsigned cuMemcpyDtoHAsync_v2(void *to, hl_gpu_address from, size_t bytes, hl_gp
     const char *glitch = getenv("FAKE_GLITCH");
     if (card() == setting("FAKE_WRONG_CARD", -1) || (glitch && unlink(glitch) == 0)) memset(to, 'x', bytes);
     if (card() == setting("FAKE_DYING_CARD", -1)) _exit(1);
+    if (getenv("FAKE_SLOW_CARD")) usleep(card() == setting("FAKE_SLOW_CARD", -1) ? SLOW_US : BRISK_US);
+    while (card() == setting("FAKE_HUNG_CARD", -1)) pause();
     return HL_GPU_SUCCESS;
 }
 

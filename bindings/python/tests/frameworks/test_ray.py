@@ -86,17 +86,27 @@ def test_a_cluster_without_the_gpu_says_what_it_has(cluster):
         haul.ray.Tuner(knobs, SPACE, PROBLEM, target="gfx942")
 
 
-def test_compiles_stay_here_while_the_clusters_cpus_are_taken(cluster):
+def test_compiles_stay_here_while_the_clusters_cpus_are_taken_until_a_node_joins(cluster):
     space, everything = (
-        {"threads": [64, 320], "registers": [48], "floats": [1]},
+        {"threads": [64, 128, 256, 320], "registers": [48], "floats": [1]},
         [{"CPU": 1}] * int(ray.cluster_resources()["CPU"]),
     )
-    with haul.ray.Tuner(knobs, space, PROBLEM, target="sm_80", gpus=1, threads=1) as tuner:
+
+    def join(_trial):
+        if len(tuner.trials) == 2:
+            assert len(tuner.stations) == 2
+            tuner._carrier._wait_s = 60
+            cluster.add_node(**NODE)
+
+    with haul.ray.Tuner(knobs, space, PROBLEM, target="sm_80", gpus=1, threads=1, progress=join) as tuner:
         group = ray.util.placement_group(everything)
         assert group.wait(60)
-        with mock.patch.object(tuner._carrier, "_wait_s", 0.2):
+        tuner._carrier._wait_s = 0.2
+        with mock.patch.object(haul.ray, "_LOOK_ROUND_S", 0):
             assert tuner.run().settings["threads"] == 320
-        assert tuner.stations[1].loss == "TimeoutError: the cluster finished no compile in 0.2 s"
+        _runner, starved, late = tuner.stations
+        assert starved.loss == "TimeoutError: the cluster finished no compile in 0.2 s"
+        assert (late.compiles, late.loss) == (2, "")
     ray.util.remove_placement_group(group)
 
 
