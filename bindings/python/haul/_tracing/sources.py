@@ -5,31 +5,33 @@ import __future__
 
 import ast
 import copy
-import dis
 import functools
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from types import CodeType, FunctionType
-
-from haul._typing import TypeAlias
+from typing import TypeAlias
 
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 
 _FLAGS = __future__.annotations.compiler_flag
-_TELLING = frozenset((*dis.hasconst, *dis.hasname, *dis.haslocal, *dis.hasfree, *dis.hascompare))
+_SCOPE = "__scope__"
+_PARTS: tuple[str, ...] = ("co_code", "co_exceptiontable", "co_names", "co_varnames", "co_cellvars", "co_freevars")
+_PARTS += ("co_argcount", "co_posonlyargcount", "co_kwonlyargcount")
 
 
 class Source:
-    def __init__(self, tree: Definition, owner: str | None) -> None:
+    def __init__(self, tree: Definition, owner: str | None, imports: Iterable[list[str]]) -> None:
         self.tree = tree
         self.owner = owner  # the class that it stands in, which Python puts into private names
+        self.imports = imports  # the names that Python may have seen imported, whose functions it calls in another way
 
-    def compile(self, tree: Definition, like: CodeType, more_free: Sequence[str] = ()) -> CodeType:
-        """The code of `tree`, with the free variables of `like`."""
-        module = ast.parse(f"def scope({', '.join((*like.co_freevars, *more_free))}):\n    class {self.owner or '_'}: pass")
+    def compile(self, tree: Definition, like: CodeType, more_free: Sequence[str] = (), imports: Sequence[str] = ()) -> CodeType:
+        """The code of `tree`, with the free variables of `like`. The underscore keeps the class from hiding the real one."""
+        module = ast.parse(f"def {_SCOPE}({', '.join((*like.co_freevars, *more_free))}):\n    class _{self.owner or ''}: pass")
         scope = module.body[0]
+        module.body[:0] = [ast.Import([ast.alias(name)]) for name in imports]
         assert isinstance(scope, ast.FunctionDef) and isinstance(scope.body[0], ast.ClassDef)
         tree = copy.copy(tree)
         bare = [ast.arg(each.arg) for each in (*tree.args.posonlyargs, *tree.args.args)]
@@ -53,30 +55,56 @@ class Source:
 def _definitions(text: str) -> dict[int, list[Source]]:
     """By their first lines."""
     found = defaultdict(list)
+    of_file: list[str] = []
 
-    def visit(node: ast.AST, owner: str | None) -> None:
+    def visit(node: ast.AST, owner: str | None, is_global: bool, of_statement: list[str]) -> None:
         if isinstance(node, ast.FunctionDef | ast.Lambda):
-            found[min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))].append(Source(node, owner))
+            first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
+            found[first].append(Source(node, owner, (of_file, of_statement)))
+        elif is_global and isinstance(node, ast.Import | ast.ImportFrom):
+            names = [each.asname or each.name for each in node.names if each.name != "*"]
+            of_statement.extend(names)
+            of_file.extend(names)
+        is_global = is_global and not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
         for child in ast.iter_child_nodes(node):
-            visit(child, node.name if isinstance(node, ast.ClassDef) else owner)
+            visit(child, node.name if isinstance(node, ast.ClassDef) else owner, is_global, of_statement)
 
     try:
-        visit(ast.parse(text), None)
+        for statement in ast.parse(text).body:  # a notebook compiles each alone
+            visit(statement, None, True, [])
     except SyntaxError:  # a cell may have lines for the notebook itself
         lines = ("\n" if line.lstrip()[:1] in ("%", "!") else line for line in text.splitlines(keepends=True))
         return _definitions(bare) if (bare := "".join(lines)) != text else {}
     return found
 
 
-def _gist(code: CodeType) -> Iterator[object]:
-    """What is the same wherever the text is compiled. Whether a name was imported, for one, changes the instructions."""
-    for step in dis.get_instructions(code):
-        if isinstance(step.argval, CodeType):
-            yield from _gist(step.argval)
-        elif step.opcode in _TELLING and not (isinstance(step.argval, str) and "<locals>" in step.argval):
-            yield sorted(map(repr, step.argval)) if isinstance(step.argval, frozenset) else repr(step.argval)
-        elif step.opname.startswith(("BINARY", "INPLACE", "UNARY", "LOAD_SMALL_INT", "CONTAINS_OP", "IS_OP")):
-            yield step.opname, step.arg
+def _is_same(made: object, running: object) -> bool:
+    """Whether two code objects, or two of their constants, differ in nothing but their names and those of the scopes around."""
+    if isinstance(made, CodeType) and isinstance(running, CodeType):
+        return (
+            all(getattr(made, part, None) == getattr(running, part, None) for part in _PARTS)
+            and list(made.co_lines()) == list(running.co_lines())
+            and _is_same(made.co_consts, running.co_consts)
+        )
+    if isinstance(made, tuple) and isinstance(running, tuple):
+        return len(made) == len(running) and all(map(_is_same, made, running))
+    if isinstance(made, frozenset) and isinstance(running, frozenset):
+        return sorted(map(repr, made)) == sorted(map(repr, running))
+    return repr(made) == repr(running) or (isinstance(made, str) and made.startswith(f"{_SCOPE}.<locals>."))
+
+
+def _readings(source: Source, function: FunctionType, text: str) -> Iterator[tuple[Definition, list[str]]]:
+    """What Python's compiler may have been given for it: a tree, and the names that were imported."""
+    tree = copy.copy(source.tree)
+    tree.lineno = function.__code__.co_firstlineno  # that of its first decorator
+    for imports in source.imports:
+        yield tree, imports
+        if (pytests := function.__globals__.get("@pytest_ar")) and any(isinstance(node, ast.Assert) for node in ast.walk(tree)):
+            module = ast.Module([copy.deepcopy(tree)], [])  # type: ignore[list-item]
+            pytests.rewrite_asserts(module, text.encode(), None, getattr(function.__globals__.get("__loader__"), "config", None))
+            rewritten = module.body[-1]
+            assert isinstance(rewritten, ast.FunctionDef)
+            yield rewritten, [*imports, "@py_builtins", "@pytest_ar"]
 
 
 _files: dict[str, str] = {}
@@ -101,17 +129,13 @@ def _texts(function: FunctionType) -> Iterator[str]:
 def source_of(function: FunctionType) -> Source | None:
     """None if Python has kept no text, or if the text is no longer that of the function."""
     code = function.__code__
-    has_pytests_asserts = "@py_builtins" in function.__globals__
     for text in _texts(function):
         named = [each for each in _definitions(text).get(code.co_firstlineno, ()) if _name_of(each.tree) == code.co_name]
         for source in named:
-            if has_pytests_asserts and any(isinstance(node, ast.Assert) for node in ast.walk(source.tree)):
-                return source
-            try:
-                if list(_gist(source.compile(source.tree, code))) == list(_gist(code)):
-                    return source
-            except SyntaxError:
-                continue
+            for tree, imports in _readings(source, function, text):
+                with suppress(SyntaxError):
+                    if _is_same(source.compile(tree, code, imports=imports), code):
+                        return source
     return None
 
 
