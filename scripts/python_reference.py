@@ -5,11 +5,9 @@ import inspect
 import re
 import sys
 from collections.abc import Iterator
-from typing import Any, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 import haul
-from haul import compiling
-from haul._typing import Literal
 
 # Each part lists the modules that define its names.
 PARTS = {
@@ -49,6 +47,7 @@ HEADINGS = {
     "Syncing": "Barriers and warps",
     "Hinting": "Hints and assembly",
 }
+IN_MODULE = r"haul\.(\w+)\."
 
 
 class Reference:
@@ -65,14 +64,16 @@ class Reference:
 
     def signature(self, function: Any) -> str:  # noqa: ANN401
         """It keeps only the annotations that are a choice of words."""
-        # programs.py takes its words from there, but only on first use.
-        scope, kept = vars(compiling) | getattr(inspect.unwrap(function), "__globals__", {}), []
+        kept = []
         for parameter in inspect.signature(function).parameters.values():
+            scope = dict(getattr(inspect.unwrap(function), "__globals__", {}))
+            for module in re.findall(IN_MODULE, str(parameter.annotation)):
+                scope |= vars(getattr(haul, module))
             names = [name for name in re.findall(r"\w+", str(parameter.annotation)) if get_origin(scope.get(name)) is Literal]
             self.words |= {name: get_args(scope[name]) for name in names}
             if parameter.name != "self":
                 kept.append(parameter if names else parameter.replace(annotation=parameter.empty))
-        return re.sub(r": '([^']+)'", r": \1", str(inspect.Signature(kept)))
+        return re.sub(r": '([^']+)'", r": \1", re.sub(IN_MODULE, "", str(inspect.Signature(kept))))
 
     def entry(self, owner: str, name: str, thing: object) -> str:
         is_called = callable(thing) and not (inspect.isclass(thing) and issubclass(thing, Exception))

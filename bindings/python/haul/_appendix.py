@@ -6,12 +6,12 @@ import json
 import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
+from typing import Any
 
 from haul._constants import Constant, normal
 from haul._contents import OpaqueError, digest_of
 from haul._environment import Environment
 from haul._native import lib
-from haul._typing import Any
 from haul.arrays import plain
 from haul.dtypes import DType
 from haul.errors import ArgumentError, UnsupportedError

@@ -6,10 +6,10 @@ import functools
 import operator
 import sys
 from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 from haul._frameworks import is_a, is_torch
 from haul._native import Pointer, ffi, lib
-from haul._typing import TYPE_CHECKING, Any
 from haul.arrays import Array, as_array, dtype_of_scalar, from_torch, plain, stream_of
 from haul.dtypes import DType, bool_, f64, i64, u64
 from haul.errors import ArgumentError

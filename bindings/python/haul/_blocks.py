@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from types import FrameType
+from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 from haul._emitter import Emitter, caller, refusal_at, user_frames
-from haul._typing import TYPE_CHECKING, NoReturn, TypeVar
 from haul.errors import ArgumentError, KernelError
 
 if TYPE_CHECKING:

@@ -9,12 +9,12 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from types import CodeType, FunctionType, ModuleType
+from typing import Any
 
 from haul._bytecode import Flow
 from haul._frameworks import is_a, is_torch
 from haul._large import elements_of, is_array, is_container, memory_of
 from haul._reach import REFLECTION, Global, has_attributes, identity, is_library, leading_on, links_of, names_in, parts_of
-from haul._typing import Any
 
 _DESCRIPTIONS = {"shape", "ndim", "size", "dtype", "strides", "nbytes", "itemsize", "device", "numel"}
 _MAKERS = {"__new__", "__init__", "__post_init__"}  # an object's use does not run these, but a call of its class does

@@ -14,8 +14,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import zip_longest
 from types import CodeType, FrameType
-
-from haul._typing import Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 Use: TypeAlias = Literal["read", "write"]
 

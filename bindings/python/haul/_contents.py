@@ -11,10 +11,10 @@ import sys
 from collections import OrderedDict
 from collections.abc import Hashable
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
 
 from haul._frameworks import is_a, is_torch
 from haul._reach import UNBOUND, Global, Held, Snapshot, identity, is_library, is_plain, is_record
-from haul._typing import Any
 from haul.dtypes import find_dtype
 
 _CONTAINERS = (tuple, list, dict, OrderedDict, set, slice, CellType, Global)

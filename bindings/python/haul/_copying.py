@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Literal, TypeAlias
 
 from haul._declaring import Declaring, Swizzle
 from haul._native import choice, flags, options
-from haul._typing import Literal, TypeAlias
 from haul.dtypes import DTypeLike, as_dtype
 from haul.errors import ArgumentError
 from haul.values import Value

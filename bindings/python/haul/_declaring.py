@@ -4,19 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
+from typing import Any, Literal, TypeAlias
 
+import haul
 from haul._blocks import Else, For, If, Loop, Role
 from haul._emitter import Emitter
 from haul._native import NULL, Pointer, Unique, choice, encode, flags, lib, options
-from haul._typing import TYPE_CHECKING, Any, Literal, TypeAlias
 from haul.arrays import dtype_of_scalar, plain
 from haul.dtypes import DType, DTypeLike, as_dtype
 from haul.errors import ArgumentError
 from haul.values import Operand, Value, Var
 from haul.views import Access, Index, View
-
-if TYPE_CHECKING:
-    from haul.convolving import Spatial
 
 Swizzle: TypeAlias = Literal[0, 32, 64, 128]
 
@@ -106,9 +104,9 @@ class Declaring(Unique):
         box: tuple[int, int],
         access: Access = "read",
         *,
-        lower: Spatial = 0,
-        upper: Spatial = 0,
-        strides: Spatial = 1,
+        lower: haul.convolving.Spatial = 0,
+        upper: haul.convolving.Spatial = 0,
+        strides: haul.convolving.Spatial = 1,
         swizzle: Swizzle = 0,
         fill_nan: bool = False,
         l2_promotion: int = 0,

@@ -6,9 +6,9 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from types import FrameType
+from typing import Any, NoReturn
 
 from haul._native import NULL, Pointer, Shared, Unique, encode, error_of, lib
-from haul._typing import Any, NoReturn
 from haul.arrays import dtype_of_scalar, plain
 from haul.dtypes import DType, bool_, f64, i64, u32, u64
 from haul.errors import ArgumentError, Error, KernelError

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 from types import CellType, FunctionType
+from typing import Any
 
 from haul._frameworks import is_a
 from haul._reach import CONTENTS, UNBOUND, Global, Held, Snapshot, has_attributes, identity, is_frozen, is_plain, is_record
-from haul._typing import Any
 
 
 def _is_all_in_its_parts(thing: object) -> bool:

@@ -8,10 +8,13 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from types import FunctionType
 
-from haul._typing import Any, TypeVar
 from haul.errors import ArgumentError
 
-Entry = TypeVar("Entry", bound="Callable[..., Any]")
+TYPE_CHECKING = False  # see programs.py
+if TYPE_CHECKING:
+    from typing import Any, TypeVar
+
+    Entry = TypeVar("Entry", bound=Callable[..., Any])
 
 # Their capsules do not say that they are read-only.
 _IMMUTABLE = (("jax", "Array"), ("tensorflow", "Tensor"))

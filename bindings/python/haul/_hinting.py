@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from typing import Literal, TypeAlias
 
 from haul._declaring import Declaring
 from haul._native import choices, encode, flags, lib
-from haul._typing import Literal, TypeAlias
 from haul.dtypes import DTypeLike, as_dtype
 from haul.values import Operand, Value
 from haul.views import Place

@@ -7,10 +7,10 @@ import sys
 from collections import deque
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
+from typing import Any
 
 from haul._frameworks import is_a, is_torch
 from haul._tensors import is_readable, state_of_tensor
-from haul._typing import Any
 
 _MOST_ELEMENTS = 4096
 _PIECE = 1 << 16  # elements, which are copied together

@@ -9,8 +9,8 @@ from __future__ import annotations
 import operator
 from collections import Counter
 from collections.abc import Hashable
+from typing import TypeAlias
 
-from haul._typing import TypeAlias
 from haul.values import Value
 
 # A coefficient for each product of atoms, which is a set of them with their powers.

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from typing import Any
 
 from haul._declaring import Declaring
 from haul._native import encode, ffi, lib
-from haul._typing import Any
 from haul.dtypes import DTypeLike, as_dtype
 from haul.errors import ArgumentError
 from haul.values import Operand, Value

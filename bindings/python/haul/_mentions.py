@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import weakref
 from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 from haul._bytecode import Flow, Step
-from haul._typing import Literal, TypeAlias
 
 Manner: TypeAlias = Literal["read", "write", "update"]
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from typing import Literal, TypeAlias
+
 from haul._declaring import Declaring
 from haul._native import choice, encode, flags
-from haul._typing import Literal, TypeAlias
 from haul.dtypes import DTypeLike, as_dtype
 from haul.values import Value
 from haul.views import Index, Place, View

@@ -9,12 +9,16 @@ from itertools import count
 
 from haul._declarations import ffi as ffi
 from haul._frameworks import untraced
-from haul._typing import Any, NoReturn, TypeAlias, TypeVar
 from haul.errors import ArgumentError, Error, error_class
 
-Pointer: TypeAlias = Any
-Record = TypeVar("Record")
-Same = TypeVar("Same", bound="Unique")
+TYPE_CHECKING = False  # see programs.py
+if TYPE_CHECKING:
+    from typing import Any, TypeAlias, TypeVar
+
+    Pointer: TypeAlias = Any
+    Record = TypeVar("Record")
+else:
+    Pointer = object
 
 _library = ffi.dlopen(os.path.join(os.path.dirname(__file__), "libhaul.so"))
 
@@ -77,23 +81,23 @@ class Unique:
 
     _instead = "make another"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        self._refuse("pickled")
+    def __reduce__(self) -> tuple[object, ...]:
+        raise self._cannot_be("pickled")
 
-    def __copy__(self: Same) -> Same:
-        self._refuse("copied")
+    def __copy__(self) -> Unique:
+        raise self._cannot_be("copied")
 
-    def __deepcopy__(self: Same, memo: object) -> Same:
+    def __deepcopy__(self, memo: object) -> Unique:
         return self.__copy__()
 
-    def _refuse(self, verb: str) -> NoReturn:
-        raise TypeError(f"a haul.{type(self).__name__} cannot be {verb}; {self._instead}")
+    def _cannot_be(self, verb: str) -> TypeError:
+        return TypeError(f"a haul.{type(self).__name__} cannot be {verb}; {self._instead}")
 
 
 class Shared(Unique):
     """One that serves as its own copy."""
 
-    def __copy__(self: Same) -> Same:
+    def __copy__(self) -> Unique:
         return self
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping
+from typing import Any
 
-from haul._typing import Any
 from haul.calling import Launcher
 from haul.parameters import Signature
 

@@ -28,11 +28,11 @@ from types import (
     ModuleType,
     SimpleNamespace,
 )
+from typing import Any, TypeAlias
 
 from haul._frameworks import is_a
 from haul._large import Outline, elements_of, holds_objects, is_array, is_buffer, is_large
 from haul._tensors import state_of_tensor
-from haul._typing import Any, TypeAlias
 from haul.dtypes import DType
 
 Path: TypeAlias = tuple[str, ...]

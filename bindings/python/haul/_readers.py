@@ -16,13 +16,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 from types import CellType, FrameType, FunctionType, GeneratorType
+from typing import Literal
 
 from haul._body import Body
 from haul._bytecode import Flow, flow_of
 from haul._emitter import Emitter, Node, refusal_at, user_frames
 from haul._mentions import mentions_in, part_of
 from haul._reach import Global, Held, Snapshot, has_attributes, identity, is_random, is_same, names_in, spell, step_to
-from haul._typing import Literal
 from haul.arrays import plain
 from haul.errors import KernelError
 

@@ -6,15 +6,13 @@ import math
 import operator
 from collections.abc import Sequence
 from types import EllipsisType
+from typing import Literal, TypeAlias
 
+import haul
 from haul._emitter import Node
 from haul._native import Pointer, choice, flags, lib
-from haul._typing import TYPE_CHECKING, Literal, TypeAlias
 from haul.dtypes import DType, DTypeLike, bool_, i32
 from haul.errors import ArgumentError
-
-if TYPE_CHECKING:
-    from haul.values import Value
 
 Reduction: TypeAlias = Literal["add", "min", "max", "and", "or", "xor"]
 Shape: TypeAlias = int | Sequence[int]
@@ -52,10 +50,10 @@ def _span(key: int | slice, extent: int) -> range:
 
 
 class Shaping(Node):
-    def _new(self, handle: Pointer) -> Value:
+    def _new(self, handle: Pointer) -> haul.Value:
         raise NotImplementedError
 
-    def _derive(self, name: str, *arguments: object) -> Value:
+    def _derive(self, name: str, *arguments: object) -> haul.Value:
         return self._new(self._emit(name, self._handle, *arguments))
 
     @property
@@ -84,22 +82,22 @@ class Shaping(Node):
             raise TypeError(f"{action} needs a tile, and this value is one {self.dtype}")
         return shape
 
-    def to(self, dtype: DTypeLike) -> Value:
+    def to(self, dtype: DTypeLike) -> haul.Value:
         raise NotImplementedError
 
-    def transpose(self, dim: int = 0, other: int = 1) -> Value:
+    def transpose(self, dim: int = 0, other: int = 1) -> haul.Value:
         """The tile with two dimensions exchanged."""
         rank = len(self._tile_shape("transpose"))
         return self._derive("transpose", dimension(dim, rank), dimension(other, rank))
 
     @property
-    def T(self) -> Value:
+    def T(self) -> haul.Value:
         """The transpose of a tile of rank 2."""
         if self.rank != 2:
             raise ArgumentError(f"T needs a tile of rank 2, not {self.rank}; use transpose")
         return self.transpose()
 
-    def reshape(self, *shape: Shape) -> Value:
+    def reshape(self, *shape: Shape) -> haul.Value:
         """The same elements in another shape, of which one extent may be -1. With no extents, one element gives a scalar."""
         old, new = self._tile_shape("reshape"), extents(*shape)
         if new.count(-1) == 1 and 0 not in new and math.prod(old) % math.prod(new) == 0:
@@ -108,7 +106,7 @@ class Shaping(Node):
             return self.reduce("or" if self.dtype == bool_ else "max")
         return self._new(self._handle) if tuple(new) == old else self._derive("reshape", len(new), self._emit.operands(new))
 
-    def _part(self, keys: tuple[Key, ...]) -> Value:
+    def _part(self, keys: tuple[Key, ...]) -> haul.Value:
         old = self.shape
         left_out = len(old) - sum(key is not None and key is not ... for key in keys)
         ellipses = [at for at, key in enumerate(keys) if key is ...]
@@ -127,12 +125,12 @@ class Shaping(Node):
             dim += 1
         return part.reshape(shape)
 
-    def _combinable(self, op: Reduction) -> Value:
+    def _combinable(self, op: Reduction) -> haul.Value:
         """As in NumPy, a sum of bools or of narrow integers is wider than they are."""
         is_narrow = op == "add" and not self.dtype.is_float and self.dtype.size < 4
         return self.to(i32) if is_narrow else self._new(self._handle)
 
-    def reduce(self, op: Reduction, dim: Dims = None, *, keepdims: bool = False) -> Value:
+    def reduce(self, op: Reduction, dim: Dims = None, *, keepdims: bool = False) -> haul.Value:
         """Combines the elements along one dimension, several, or all. With none left, the result is a scalar."""
         emit, shape, code = self._emit, self._tile_shape("a reduction"), choice("REDUCE_", op, Reduction)
         dims = range(len(shape)) if dim is None else sorted({dimension(each, len(shape)) for each in extents(dim)})
@@ -143,27 +141,27 @@ class Shaping(Node):
             tile = self._new(emit("reduce", code, tile._handle, each))
         return tile if keepdims else tile.reshape([extent for each, extent in enumerate(shape) if each not in dims])
 
-    def sum(self, dim: Dims = None, *, keepdims: bool = False) -> Value:
+    def sum(self, dim: Dims = None, *, keepdims: bool = False) -> haul.Value:
         """The sum, shaped as by `reduce`. A sum of bools or of integers under 32 bits is an i32."""
         return self.reduce("add", dim, keepdims=keepdims)
 
-    def max(self, dim: Dims = None, *, keepdims: bool = False) -> Value:
+    def max(self, dim: Dims = None, *, keepdims: bool = False) -> haul.Value:
         """The greatest element, shaped as by `reduce`. NaNs are passed over."""
         return self.reduce("max", dim, keepdims=keepdims)
 
-    def min(self, dim: Dims = None, *, keepdims: bool = False) -> Value:
+    def min(self, dim: Dims = None, *, keepdims: bool = False) -> haul.Value:
         """The least element, shaped as by `reduce`. NaNs are passed over."""
         return self.reduce("min", dim, keepdims=keepdims)
 
-    def any(self, dim: Dims = None, *, keepdims: bool = False) -> Value:
+    def any(self, dim: Dims = None, *, keepdims: bool = False) -> haul.Value:
         """Whether any element is true, or not zero; shaped as by `reduce`."""
         return self.to(bool_).reduce("or", dim, keepdims=keepdims)
 
-    def all(self, dim: Dims = None, *, keepdims: bool = False) -> Value:
+    def all(self, dim: Dims = None, *, keepdims: bool = False) -> haul.Value:
         """Whether every element is true, or not zero; shaped as by `reduce`."""
         return self.to(bool_).reduce("and", dim, keepdims=keepdims)
 
-    def scan(self, dim: int, op: Reduction = "add", *, reverse: bool = False) -> Value:
+    def scan(self, dim: int, op: Reduction = "add", *, reverse: bool = False) -> haul.Value:
         """Combines each element with all before it along `dim`; in reverse, with all after it."""
         along, code = dimension(dim, len(self._tile_shape("scan"))), choice("REDUCE_", op, Reduction)
         return self._new(self._emit("scan", code, self._combinable(op)._handle, along, flags("SCAN_", reverse=reverse)))

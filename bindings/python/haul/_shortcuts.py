@@ -6,13 +6,13 @@ import functools
 import sys
 from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
 from haul import _call
 from haul._arguments import scalar_kind
 from haul._frameworks import announce_write
 from haul._native import Pointer, ffi, lib
 from haul._reach import UNBOUND
-from haul._typing import TYPE_CHECKING, Any
 from haul.devices import Device
 from haul.dtypes import find_dtype, u64
 from haul.parameters import Parameter, Signature

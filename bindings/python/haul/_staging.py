@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
+from typing import Literal
 
 from haul._native import Pointer, Unique, call, fetch, ffi, lib, own
-from haul._typing import Literal
 from haul.arrays import Array
 
 _ALIGNMENT = 256

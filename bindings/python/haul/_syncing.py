@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from typing import Literal, TypeAlias
+
 from haul._declaring import Declaring
 from haul._native import choice, encode
-from haul._typing import Literal, TypeAlias
 from haul.values import Value
 from haul.views import Index, Order, Place, Scope, View, ordering
 

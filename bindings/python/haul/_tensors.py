@@ -9,10 +9,10 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 from haul._emitter import caller, refusal_at
 from haul._frameworks import is_torch
-from haul._typing import Any
 
 _MOST_ELEMENTS = 1024
 _DESCRIPTIONS = {"shape", "size", "__len__", "ndim", "dim", "numel", "stride", "is_contiguous", "layout", "is_quantized"}

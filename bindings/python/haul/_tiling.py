@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
+import haul
 from haul._declaring import Declaring
 from haul._native import NULL, choice, encode, flags, options
 from haul._shaping import Reduction, Shape, dimension, extents
-from haul._typing import TYPE_CHECKING
 from haul.dtypes import DTypeLike, as_dtype, f32
 from haul.errors import ArgumentError
 from haul.values import Operand, Value
 from haul.views import Accumulator, AtomicOp, Place, View
 
-if TYPE_CHECKING:
-    from haul.convolving import Windows
-    from haul.targets import Engine
 
-
-def _engine(engine: Engine | None) -> int:
+def _engine(engine: haul.targets.Engine | None) -> int:
     if engine is None:
         return 0
     from haul.targets import Engine
@@ -32,8 +28,8 @@ class Tiling(Declaring):
         *,
         fill: Operand | None = None,
         rows: View | None = None,
-        windows: Windows | None = None,
-        engine: Engine | None = None,
+        windows: haul.Windows | None = None,
+        engine: haul.targets.Engine | None = None,
         same_in_cluster: bool = False,
     ) -> None:
         """Copies between a shared array and the global place where it begins, or stores a tile or an accumulator in either."""

@@ -5,12 +5,12 @@ from __future__ import annotations
 import sys
 from collections.abc import Mapping, Sequence
 from math import prod
+from typing import Any, Literal, TypeAlias
 
 from haul import dtypes
 from haul._call import open_capsule
 from haul._frameworks import exportable, is_immutable, is_torch, on_its_gpu
 from haul._native import ffi
-from haul._typing import Any, Literal, TypeAlias
 from haul.dtypes import DType
 from haul.errors import ArgumentError
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Concatenate, ParamSpec
 
 from haul._clustering import Clustering
 from haul._copying import Copying
@@ -14,7 +15,6 @@ from haul._multiplying import Multiplying
 from haul._native import encode, fetch, lib
 from haul._syncing import Syncing
 from haul._tiling import Tiling
-from haul._typing import Concatenate, ParamSpec
 from haul.programs import Kernel
 
 Settings = ParamSpec("Settings")

@@ -5,24 +5,18 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from typing import Any, TypeVar
 
+import haul
 from haul._arguments import Arguments, shared_device
 from haul._call import Caller
 from haul._environment import Environment
 from haul._frameworks import announce_write, is_torch, untraced
 from haul._native import NULL, Pointer, call, each, encode, ffi, lib, options, read, take_error
-from haul._typing import TYPE_CHECKING, Any, TypeVar
 from haul.arrays import Array, plain
 from haul.errors import ArgumentError
 from haul.parameters import Signature
 from haul.variants import Variant, Variants
-
-if TYPE_CHECKING:
-    from haul.checks import Checks
-    from haul.compiling import CompileOptions, Path
-    from haul.devices import Device, Stream
-    from haul.launching import Extents, Run
-    from haul.tuning import Winner
 
 Same = TypeVar("Same", bound="Launcher")
 
@@ -32,10 +26,10 @@ _MOST_KEPT, _MOST_ROUTES = 256, 4096
 class Options:
     device: str | None = None
     warps: int | None = None
-    stream: Stream | int | None = None
+    stream: haul.Stream | int | None = None
     grid: tuple[int, ...] | None = None
-    checks: Checks | None = None
-    compile: CompileOptions | None = None
+    checks: haul.Checks | None = None
+    compile: haul.CompileOptions | None = None
 
     def __init__(self, **given: object) -> None:
         vars(self).update(given)
@@ -94,7 +88,7 @@ class Launcher(Caller):
         chosen = options("haul_call_options", constants=strings[0], key=strings[1], grid=self._options.grid or ())
         return Choice(variants, chosen, environments, strings)
 
-    def _device_for(self, arguments: Arguments) -> Device:
+    def _device_for(self, arguments: Arguments) -> haul.Device:
         return shared_device(self._options.device) if self._options.device else arguments.own_device()
 
     def _fail(self, diag: int) -> None:
@@ -120,7 +114,7 @@ class Launcher(Caller):
         return None
 
     def _add_route(
-        self, spelling: bytes | None, choice: Choice, device: Device, array: Array, bound: Mapping[str, object]
+        self, spelling: bytes | None, choice: Choice, device: haul.Device, array: Array, bound: Mapping[str, object]
     ) -> None:
         from haul._shortcuts import plan_of, route_of
 
@@ -140,7 +134,7 @@ class Launcher(Caller):
             if arguments.is_written(at):
                 announce_write(source)
 
-    def _queue(self, choice: Choice, device: Device, arguments: Arguments) -> None:
+    def _queue(self, choice: Choice, device: haul.Device, arguments: Arguments) -> None:
         from haul._staging import Staging
 
         for native in arguments.streams - {arguments.native, None}:
@@ -163,12 +157,12 @@ class Launcher(Caller):
     def with_options(
         self: Same,
         *,
-        device: Device | str | None = None,
+        device: haul.Device | str | None = None,
         warps: int | None = None,
-        stream: Stream | int | None = None,
-        grid: Extents | None = None,
-        checks: Checks | None = None,
-        compile: CompileOptions | None = None,
+        stream: haul.Stream | int | None = None,
+        grid: haul.launching.Extents | None = None,
+        checks: haul.Checks | None = None,
+        compile: haul.CompileOptions | None = None,
     ) -> Same:
         """The same kernel with these options too. It shares this one's variants, and is worth keeping for calls in a loop.
 
@@ -198,7 +192,7 @@ class Launcher(Caller):
         return None if name in self._signature.by_name else named.pop(name, None)
 
     @untraced
-    def check(self, /, *values: object, **named: Any) -> dict[str, Run]:  # noqa: ANN401
+    def check(self, /, *values: object, **named: Any) -> dict[str, haul.Run]:  # noqa: ANN401
         """Makes the same call on the checker, wherever the arrays are, and raises `FindingsError` for a race or a fault.
 
         `chips=` lists the chips to model, by default that of the call's device, and `checks=` takes `Checks`. Each chip starts
@@ -234,7 +228,7 @@ class Launcher(Caller):
         return self._variants().all()
 
     @property
-    def winners(self) -> list[Winner]:
+    def winners(self) -> list[haul.Winner]:
         """The settings that tuning has found or recalled."""
         from haul.tuning import Winner
 
@@ -242,7 +236,7 @@ class Launcher(Caller):
         return [read(Winner, struct) for struct in each(lib.haul_jit_winner, variants.handle)]
 
     @untraced
-    def export(self, path: Path) -> None:
+    def export(self, path: haul.compiling.Path) -> None:
         """Writes `variants` and `winners` as one file, which `haul.open_pack` and C's `haul_jit_open` run without compiling."""
         variants, data, size = self._variants(), ffi.new("void **"), ffi.new("size_t *")
         if not variants.all():

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, fields
 from itertools import count
+from typing import Literal, TypeAlias
 
 from haul._native import Pointer, choices, constant, decode, flags, lib, listed, options, read
-from haul._typing import Literal, TypeAlias
 from haul.errors import ArgumentError
 
 # The kinds of finding that a run can go on from. The others, such as "deadlock", end the block.

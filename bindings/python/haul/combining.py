@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from itertools import zip_longest
+from typing import Any, TypeAlias, overload
 
 from haul._native import ffi, flags
 from haul._shaping import dimension
-from haul._typing import Any, TypeAlias, overload
 from haul.errors import ArgumentError
 from haul.values import Operand, Value
 

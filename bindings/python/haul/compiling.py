@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal, TypeAlias
 
 from haul._frameworks import untraced
 from haul._native import (
@@ -24,7 +25,6 @@ from haul._native import (
     own,
     read,
 )
-from haul._typing import Literal, TypeAlias
 from haul.dtypes import DType
 from haul.errors import Error
 from haul.programs import Kernel, Program, parse  # noqa: F401 (stored pickles name this module for `parse`)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from typing import TypeAlias
 
 from haul._native import Pointer, options
-from haul._typing import TypeAlias
 from haul.errors import ArgumentError
 
 Spatial: TypeAlias = int | Sequence[int]

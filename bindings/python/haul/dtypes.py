@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import sys
+from typing import NoReturn, TypeAlias
 
 from haul._native import decode, lib
-from haul._typing import NoReturn, TypeAlias
 from haul.errors import ArgumentError
 
 
 class DType:
     """A scalar type, or a vector of one: `f16 * 8`. It equals NumPy's and PyTorch's dtype of the same meaning."""
 
+    __match_args__ = ("code",)
     code: int
 
     def __init__(self, code: int) -> None:

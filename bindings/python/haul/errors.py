@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-TYPE_CHECKING = False  # see programs.py
-if TYPE_CHECKING:
-    from haul.checks import Finding
+import haul
 
 
 class Error(Exception):
@@ -62,7 +60,7 @@ class DeviceLostError(Error):
 class FindingsError(Error):
     """The CPU device found a race, hang or fault. `findings` lists them."""
 
-    findings: tuple[Finding, ...] = ()
+    findings: tuple[haul.Finding, ...] = ()
 
 
 class OutOfMemoryError(Error, MemoryError):

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any, cast
 
-from haul._typing import Any, cast
 from haul.dtypes import i32, i64, u64
 from haul.values import Operand, Value, apply, divide
 

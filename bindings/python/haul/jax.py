@@ -8,13 +8,13 @@ import importlib
 import struct
 import threading
 from collections.abc import Callable, Hashable
+from typing import Any
 
 from haul import _call
 from haul._arguments import Arguments, Shaped, shared_device
 from haul._native import ffi, lib, take_error
 from haul._outputs import Outputs, needs
 from haul._shortcuts import address_of
-from haul._typing import Any
 from haul.calling import Choice, Launcher
 from haul.devices import Device
 from haul.dtypes import ML_DTYPES, PAIRS, DType, as_dtype

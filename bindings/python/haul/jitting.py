@@ -9,7 +9,9 @@ import weakref
 from _thread import RLock
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from types import FunctionType
+from typing import Any, overload
 
+import haul
 from haul._constants import Constants
 from haul._emitter import tracing
 from haul._environment import Environment
@@ -18,7 +20,6 @@ from haul._reach import Snapshot
 from haul._tracing import runtime
 from haul._tracing.passes import Request, trace_kernel
 from haul._tracing.rewriting import rewritten_code
-from haul._typing import TYPE_CHECKING, Any, overload
 from haul.arrays import as_numpy
 from haul.builder import Builder, name_of
 from haul.calling import Launcher
@@ -29,9 +30,6 @@ from haul.parameters import REQUIRED, Parameter, Signature
 from haul.programs import Program, native_options
 from haul.variants import Variants, read_defines
 from haul.views import Cell
-
-if TYPE_CHECKING:
-    from haul.compiling import CompileOptions
 
 _MOST_ENVIRONMENTS = 256
 
@@ -104,7 +102,7 @@ class _Family:
             self._environment = Environment([self.function, *values])
         return self._environment
 
-    def variants(self, compile: CompileOptions | None) -> tuple[Variants, Environment]:
+    def variants(self, compile: haul.CompileOptions | None) -> tuple[Variants, Environment]:
         with self._lock:
             environment = self.environment()
             if (environment.key, compile) not in self._jits:
@@ -116,7 +114,7 @@ class _Family:
                 self._jits[environment.key, compile] = self._create(compile, environment), environment
             return self._jits[environment.key, compile][0], environment
 
-    def _create(self, compile: CompileOptions | None, environment: Environment) -> Variants:
+    def _create(self, compile: haul.CompileOptions | None, environment: Environment) -> Variants:
         variants, tuning = Variants(), self.tuning
         make = variants.callback("haul_jit_make", functools.partial(self._make, weakref.ref(variants), compile))
         inner = {"compile": native_options(compile), "tune": options("haul_tune_options", **tuning.limits)}
@@ -137,7 +135,7 @@ class _Family:
     def _make(
         self,
         own: weakref.ref[Variants],
-        compile: CompileOptions | None,
+        compile: haul.CompileOptions | None,
         request: Pointer,
         out_kernel: Pointer,
         _out_diag: Pointer,
@@ -172,7 +170,7 @@ class _Family:
         variants.prints |= "print(" in str(kernel)
         out_kernel[0] = kernel._give_up()
 
-    def _keep(self, variants: Variants, compile: CompileOptions | None) -> None:
+    def _keep(self, variants: Variants, compile: haul.CompileOptions | None) -> None:
         """The function may have changed what it can reach, as by keeping a count, with no effect on the kernel."""
         with self._lock:
             self._jits.setdefault((self.environment().key, compile), (variants, self.environment()))

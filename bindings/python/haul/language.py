@@ -6,12 +6,13 @@ import builtins
 import operator
 from collections.abc import Iterable
 from functools import partial
+from typing import Any, overload
 
+import haul
 from haul._emitter import tracing
 from haul._shaping import Shape
 from haul._tracing.loops import Range
 from haul._tracing.trace import current_trace
-from haul._typing import TYPE_CHECKING, Any, overload
 from haul.builder import Builder
 from haul.dtypes import DTypeLike, f32, f64, i32
 from haul.errors import ArgumentError
@@ -19,16 +20,13 @@ from haul.values import Operand, Value
 from haul.views import Index, View
 from haul.windows import Window
 
-if TYPE_CHECKING:
-    from haul.targets import Target
-
 
 def current_builder() -> Builder:
     """The `Builder` that the running `@haul.jit` function is traced through, for shared arrays and the thread-level ops."""
     return current_trace("haul.current_builder").builder
 
 
-def current_target() -> Target:
+def current_target() -> haul.Target:
     """The chip that the running `@haul.jit` function is being built for."""
     from haul.targets import read_target
 

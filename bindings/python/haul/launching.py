@@ -7,21 +7,19 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from typing import Any, TypeAlias
 
+import haul
 from haul._frameworks import announce_write, untraced
 from haul._interrupting import run_interruptibly
 from haul._native import Pointer, Shared, Unique, call, decode, each, encode, fetch, ffi, lib, own, read
 from haul._staging import Staging
-from haul._typing import TYPE_CHECKING, Any, TypeAlias
 from haul.arrays import Array, as_array, plain, stream_of
 from haul.checks import BankUsage, Checks, Finding, Progress, SampleWarning, check_options, read_finding, read_progress
 from haul.compiling import Param
 from haul.dtypes import u64
 from haul.errors import ArgumentError, FindingsError
 from haul.programs import Program
-
-if TYPE_CHECKING:
-    from haul.devices import Device, Stream
 
 Extents: TypeAlias = int | Sequence[int]
 
@@ -115,7 +113,7 @@ class Launch(Run):
         arguments: Mapping[str, Any],
         grid: Extents | None = None,
         cluster: Extents | None = None,
-        stream: Stream | int | None = None,
+        stream: haul.Stream | int | None = None,
         checks: Checks | None = None,
     ) -> None:
         self._function, self._checks = function, checks
@@ -123,7 +121,7 @@ class Launch(Run):
         device, views = function.device, [param for param in function.program.params if param.shape]
         theirs = {stream_of(arguments[view.name]) for view in views} if device.info.backend != "cpu" else set()
         chosen = next(iter(theirs - {None}), 0) if stream is None else plain(stream)
-        self.stream: Stream = device.stream(chosen) if isinstance(chosen, int) else chosen  # type: ignore[assignment]
+        self.stream: haul.Stream = device.stream(chosen) if isinstance(chosen, int) else chosen  # type: ignore[assignment]
         self._other_streams = [device.stream(native) for native in theirs - {self.stream.native} if native is not None]
         self._waits = stream is None and (None in theirs or len(theirs) > 1)
 
@@ -159,7 +157,7 @@ class Launch(Run):
         self._was_interrupted = True
         lib.haul_launch_interrupt(self._handle)
 
-    def _accept(self, device: Device, param: Param, source: object) -> Array:
+    def _accept(self, device: haul.Device, param: Param, source: object) -> Array:
         array, info = as_array(source, self.stream.native), device.info
         is_here = array.backend in (None, info.backend) and (array.ordinal is None or info.id.endswith(f":{array.ordinal}"))
         if array.backend != "cpu" and (info.backend == "cpu" or not is_here):
@@ -212,7 +210,7 @@ class Function(Shared):
 
     _instead = "pickle its program, and load that"
 
-    def __init__(self, device: Device, program: Program) -> None:
+    def __init__(self, device: haul.Device, program: Program) -> None:
         handle = fetch("haul_function *", lib.haul_function_load, device._handle, program._handle)
         self._handle = own(self, handle, lib.haul_function_destroy, device)
         self.device, self.program = device, program
@@ -228,7 +226,7 @@ class Function(Shared):
         *,
         grid: Extents | None = None,
         cluster: Extents | None = None,
-        stream: Stream | int | None = None,
+        stream: haul.Stream | int | None = None,
         checks: Checks | None = None,
     ) -> Function:
         """The same loaded code, whose launches have these options too, whatever the kernel's parameters are called."""

@@ -6,10 +6,10 @@ import sys
 import types
 from collections import ChainMap
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 
 from haul._frameworks import is_a
 from haul._reach import CONTENTS, parts_of
-from haul._typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 from haul.dtypes import DType, find_dtype
 from haul.values import Value
 from haul.views import Access, View

@@ -1,21 +1,20 @@
-"""Finished kernels and compiled programs. They pickle, and threads may share them."""
+"""Finished kernels and compiled programs. They pickle, and threads may share them.
+
+Python takes longer to import `typing` and `dataclasses` than haul takes to compile, so what needs those is imported on first use.
+An annotation names such a thing through `haul`, where `typing.get_type_hints` finds it.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
 
+import haul
 from haul._frameworks import untraced
 from haul._native import NULL, Pointer, Shared, call, choice, decode, each, encode, fetch, ffi, finalizer, flags, lib, own
-from haul._typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from haul.compiling import CompileOptions, Form, Note, Param
-    from haul.dtypes import DTypeLike
-    from haul.targets import Target
 
 
-def native_options(chosen: CompileOptions | None) -> Pointer:
+def native_options(chosen: haul.CompileOptions | None) -> Pointer:
     if chosen is None:
         return NULL
     from haul.compiling import compile_options
@@ -23,7 +22,7 @@ def native_options(chosen: CompileOptions | None) -> Pointer:
     return compile_options(chosen)
 
 
-def _params(getter: Callable[..., Pointer], handle: Pointer) -> tuple[Param, ...]:
+def _params(getter: Callable[..., Pointer], handle: Pointer) -> tuple[haul.Param, ...]:
     from haul.compiling import read_param
 
     return tuple(map(read_param, each(getter, handle)))
@@ -51,7 +50,7 @@ class Program(Shared):
 
     @cached_property
     @untraced
-    def target(self) -> Target:
+    def target(self) -> haul.Target:
         """The chip that it is for."""
         from haul.targets import read_target
 
@@ -59,7 +58,7 @@ class Program(Shared):
 
     @cached_property
     @untraced
-    def params(self) -> tuple[Param, ...]:
+    def params(self) -> tuple[haul.Param, ...]:
         """Its parameters, in order."""
         return _params(lib.haul_program_param, self._handle)
 
@@ -73,7 +72,7 @@ class Program(Shared):
         call(lib.haul_program_output, self._handle, output, data, size)
         return bytes(ffi.buffer(data[0], size[0]))
 
-    def text(self, form: Form = "asm") -> str:
+    def text(self, form: haul.compiling.Form = "asm") -> str:
         """The program as haul's lowered IR, as LLVM IR, as PTX or AMD assembly, or as the compile report."""
         from haul.compiling import Form
 
@@ -88,7 +87,7 @@ class Program(Shared):
         return self._output(lib.HAUL_OUTPUT_SAVED)
 
     @property
-    def notes(self) -> list[Note]:
+    def notes(self) -> list[haul.Note]:
         """The lines of the compile report, as data."""
         from haul.compiling import read_note
 
@@ -108,7 +107,7 @@ class Kernel(Shared):
 
     @cached_property
     @untraced
-    def params(self) -> tuple[Param, ...]:
+    def params(self) -> tuple[haul.Param, ...]:
         """Its parameters, in order."""
         return _params(lib.haul_kernel_param, self._handle)
 
@@ -117,7 +116,7 @@ class Kernel(Shared):
         self._destroy.detach()  # type: ignore[attr-defined]
         return self._handle
 
-    def compile(self, target: str, options: CompileOptions | None = None) -> Program:
+    def compile(self, target: str, options: haul.CompileOptions | None = None) -> Program:
         """Compiles it for a chip, such as "sm_90" or "MI300X". That needs no GPU, and releases the GIL."""
         return Program(fetch("haul_program *", lib.haul_compile, self._handle, encode(target), native_options(options)))
 
@@ -128,7 +127,7 @@ class Kernel(Shared):
         lib.haul_text_destroy(printed)
         return text
 
-    def text_after(self, name: str, target: str, options: CompileOptions | None = None) -> str:
+    def text_after(self, name: str, target: str, options: haul.CompileOptions | None = None) -> str:
         """The IR after the pass of this name, or after each pass for "all". It is for reading, and cannot be parsed."""
         printed = fetch(
             "char *", lib.haul_kernel_print_after, self._handle, encode(target), native_options(options), encode(name)
@@ -145,7 +144,7 @@ class Kernel(Shared):
 
 
 @untraced
-def parse(text: str, file: str = "<text>", /, **defines: float | DTypeLike) -> Kernel:
+def parse(text: str, file: str = "<text>", /, **defines: float | haul.dtypes.DTypeLike) -> Kernel:
     """Builds the kernel in .haul text. Each keyword replaces the value of the `const` of its name."""
     source = text.encode(errors="surrogateescape")
     pairs = [_define(name, value) for name, value in defines.items()]

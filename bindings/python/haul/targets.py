@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import get_args
+from typing import Literal, TypeAlias, get_args
 
 from haul._frameworks import untraced
 from haul._native import Pointer, constant, each, encode, fetch, lib, read
-from haul._typing import Literal, TypeAlias
 
 Engine: TypeAlias = Literal["registers", "cp_async", "bulk", "tensor", "lds_dma", "lds_async", "lds_tensor"]
 MatrixUnit: TypeAlias = Literal[

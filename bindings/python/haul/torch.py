@@ -5,10 +5,10 @@ from __future__ import annotations
 import importlib
 import math
 from collections.abc import Callable
+from typing import Any
 
 from haul._arguments import scalar_kind
 from haul._outputs import Outputs, needs
-from haul._typing import Any
 from haul.arrays import plain
 from haul.calling import Launcher
 from haul.dtypes import DType, as_dtype, find_dtype

@@ -7,10 +7,10 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
+from typing import Any
 
 from haul._frameworks import untraced
 from haul._native import NULL, Pointer, Unique, call, decode, each, encode, fetch, ffi, finalizer, flags, lib, options, read
-from haul._typing import Any
 from haul.arrays import Array, as_array, plain
 from haul.builder import Builder, name_of
 from haul.compiling import CompileOptions, Path, compile_options, path_string

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, cast
 
 from haul._emitter import Emitter, Node, caller, refusal_at, tracing
 from haul._native import Pointer, Unique, encode
 from haul._shaping import Key, Shaping
-from haul._typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, cast
 from haul.arrays import dtype_of_scalar, plain
 from haul.dtypes import DType, DTypeLike, as_dtype, i32, i64
 from haul.errors import ArgumentError

@@ -5,10 +5,10 @@ from __future__ import annotations
 from _thread import allocate_lock, get_ident
 from collections.abc import Callable
 from types import TracebackType
+from typing import Any
 
 from haul._emitter import user_frames
 from haul._native import Pointer, Unique, call, decode, each, ffi, lib, own
-from haul._typing import Any
 from haul.errors import Error, UnfitError, status_of
 from haul.programs import Program
 

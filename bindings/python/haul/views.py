@@ -6,19 +6,17 @@ import functools
 import operator
 from collections.abc import Iterator, Mapping, Sequence
 from types import EllipsisType
+from typing import Any, Literal, TypeAlias, overload
 
+import haul
 from haul._blocks import For
 from haul._emitter import Node
 from haul._native import NULL, Pointer, choice, flags, lib, options
 from haul._shaping import Shape, extents
-from haul._typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 from haul.dtypes import DType, DTypeLike, as_dtype
 from haul.errors import ArgumentError
 from haul.values import Operand, Value
 from haul.windows import Window, check_index
-
-if TYPE_CHECKING:
-    from haul.convolving import Spatial
 
 Index: TypeAlias = Value | int
 Slices: TypeAlias = slice | EllipsisType | tuple[Index | slice | EllipsisType | None, ...]
@@ -100,10 +98,10 @@ class Place(Memory):
         pixels: int,
         channels: int,
         *,
-        extents: Spatial,
-        strides: Spatial = 1,
-        padding: Spatial = 0,
-        dilations: Spatial = 1,
+        extents: haul.convolving.Spatial,
+        strides: haul.convolving.Spatial = 1,
+        padding: haul.convolving.Spatial = 0,
+        dilations: haul.convolving.Spatial = 1,
         fill: Operand | None = None,
         same_in_cluster: bool = False,
     ) -> Value:

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
 
+import haul
 from haul._lengths import distance
 from haul._native import NULL, choice, flags, lib
-from haul._typing import TYPE_CHECKING, Any, NoReturn
 from haul.arrays import plain
 from haul.dtypes import DType
 from haul.errors import ArgumentError
 from haul.values import Operand, Value
-
-if TYPE_CHECKING:
-    from haul.views import AtomicOp, View
 
 _FROM_THE_END = "no index of a view counts from its end; compute the position from the view's shape"
 
@@ -28,7 +26,7 @@ def check_index(index: object) -> None:
         raise ArgumentError(_FROM_THE_END)
 
 
-def _span(view: View, dim: int, key: slice) -> tuple[Any, int]:
+def _span(view: haul.View, dim: int, key: slice) -> tuple[Any, int]:
     extent = int(lib.haul_value_extent(view._handle, dim))
     start, stop = 0 if key.start is None else key.start, key.stop
     if isinstance(key.step, Value) or key.step not in (None, 1):
@@ -60,7 +58,7 @@ class Window:
 
     __array_ufunc__ = None
 
-    def __init__(self, view: View, keys: Sequence[object]) -> None:
+    def __init__(self, view: haul.View, keys: Sequence[object]) -> None:
         left_out = view.rank - sum(key is not None and key is not ... for key in keys)
         ellipses = [at for at, key in enumerate(keys) if key is ...]
         if left_out < 0 or len(ellipses) > 1:
@@ -124,7 +122,7 @@ class Window:
         else:
             place.store(tile)
 
-    def atomic(self, op: AtomicOp, value: Operand, *, may_flush: bool = False) -> None:
+    def atomic(self, op: haul.views.AtomicOp, value: Operand, *, may_flush: bool = False) -> None:
         """As `write`, by a relaxed atomic for each element. `may_flush` lets a sum of f32 take subnormals for zero."""
         from haul.views import AtomicOp
 

@@ -6,6 +6,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 from haul import functions
 from haul._reach import has_attributes
@@ -13,7 +14,6 @@ from haul._tracing.exactness import check_use
 from haul._tracing.loops import Range
 from haul._tracing.promotion import is_number_type
 from haul._tracing.trace import current_trace
-from haul._typing import Any
 from haul.arrays import plain
 from haul.dtypes import DType, bool_, i64
 from haul.values import Value, Var, apply

@@ -5,12 +5,12 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from typing import Any, NoReturn, TypeAlias
 
 from haul._emitter import Emitter, caller, refusal_at, tracing
 from haul._native import Pointer, ffi, lib
 from haul._tracing import exactness
 from haul._tracing.promotion import common_type, is_number_type
-from haul._typing import Any, NoReturn, TypeAlias
 from haul.arrays import dtype_of_scalar, plain
 from haul.dtypes import DType, bool_, f64, i32, i64, u32, u64
 from haul.values import Value

@@ -9,9 +9,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import NoReturn
 
 from haul._emitter import caller, refusal_at
-from haul._typing import NoReturn
 from haul.arrays import plain
 from haul.values import Value
 

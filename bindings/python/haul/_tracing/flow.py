@@ -10,13 +10,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from types import FunctionType
+from typing import Any, NoReturn, TypeAlias
 
 from haul._emitter import caller, refusal_at
 from haul._reach import CONTENTS, UNBOUND, Global, Path, identity, is_same, names_in, parts_of, put, spell
 from haul._tracing.forms import Poison, is_one, leaf_of
 from haul._tracing.joins import Join
 from haul._tracing.trace import Scope, Trace
-from haul._typing import Any, NoReturn, TypeAlias
 from haul.dtypes import bool_
 from haul.errors import Error, KernelError
 from haul.functions import select

@@ -5,12 +5,12 @@ from __future__ import annotations
 import copy
 from collections.abc import Sequence
 from types import SimpleNamespace
+from typing import Any, NoReturn, TypeAlias
 
 from haul._emitter import Node, caller, refusal_at
 from haul._reach import UNBOUND, Snapshot, has_attributes, is_frozen, is_plain, is_same, put
 from haul._tracing.emitter import Shape, Tracing, broadcast, shape_of, split_types
 from haul._tracing.promotion import common_type, is_number_type
-from haul._typing import Any, NoReturn, TypeAlias
 from haul.dtypes import DType, bool_, f32, i32
 from haul.values import Value, Var
 

@@ -11,6 +11,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from types import CellType
+from typing import Any
 
 from haul._emitter import refusal_at
 from haul._native import NULL, lib
@@ -18,7 +19,6 @@ from haul._reach import CONTENTS, UNBOUND, Global, Held, Path, Snapshot, identit
 from haul._tracing import exactness
 from haul._tracing.forms import Clash, Comparison, Form, Leaf, Parts, Poison, is_one, leaf_of, rebuild
 from haul._tracing.trace import Trace
-from haul._typing import Any
 from haul.dtypes import bool_
 from haul.values import Value, Var
 

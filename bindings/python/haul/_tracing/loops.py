@@ -10,13 +10,13 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable
 from types import FunctionType
+from typing import Any, NoReturn
 
 from haul._blocks import For
 from haul._emitter import caller, refusal_at
 from haul._tracing.flow import Body, Unreachable, check_way, in_scope, jump, pass_on_breaks, run, skip_after
 from haul._tracing.joins import Join
 from haul._tracing.trace import Mark, Scope, Trace
-from haul._typing import Any, NoReturn
 from haul.dtypes import i64
 from haul.errors import LimitError
 from haul.functions import ceil_div

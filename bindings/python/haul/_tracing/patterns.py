@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from haul._tracing.trace import current_trace
-from haul._typing import Any
 from haul.values import Value
 
 

@@ -17,9 +17,9 @@ import functools
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from types import CellType, CodeType, FunctionType
+from typing import Any, TypeVar
 
 from haul._tracing.sources import Definition, source_of
-from haul._typing import Any, TypeVar
 
 Located = TypeVar("Located", ast.expr, ast.stmt)
 

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from types import BuiltinFunctionType, FunctionType, MethodType
+from typing import Any, NoReturn
 
 from haul._reach import has_attributes, is_library, is_random
 from haul._tracing import builtins, flow, loops, patterns
@@ -15,7 +16,6 @@ from haul._tracing.flow import Body, Jump, Signal
 from haul._tracing.forms import Poison
 from haul._tracing.rewriting import rewrite
 from haul._tracing.trace import current_trace
-from haul._typing import Any, NoReturn
 from haul.values import Value
 
 __all__ = ["Signal", "patterns", "truth"]

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Container, Hashable, Iterable
 from types import CodeType
+from typing import TYPE_CHECKING, Literal, NoReturn
 
 from haul._emitter import caller, tracing
 from haul._native import Pointer
 from haul._reach import Path, Snapshot, identity, spell
 from haul._tracing.emitter import Tracing
 from haul._tracing.forms import Form
-from haul._typing import TYPE_CHECKING, Literal, NoReturn
 from haul.builder import Builder
 from haul.errors import ArgumentError
 from haul.values import Value
