@@ -13,8 +13,15 @@
 #include "lower/module.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-enum { MOST_SHARERS = 128, MOST_SHARERS_IN_OUTER_LOOPS = 384, SUMS_IN_A_PIECE = 16, DEEPEST_COPY = 16 };
+enum {
+    MOST_SHARERS = 128,
+    MOST_SHARERS_IN_OUTER_LOOPS = 384,
+    MOST_SHARERS_IN_A_TRIP = 64,
+    SUMS_IN_A_PIECE = 16,
+    DEEPEST_COPY = 16
+};
 
 typedef enum piece_kind { STRAIGHT, LOOP, PIECE_KINDS } piece_kind;
 
@@ -37,6 +44,7 @@ typedef struct entry {
 typedef struct parter {
     hl_arena arena;
     LLVMModuleRef module;
+    bool is_as_lowered;
     LLVMContextRef context;
     LLVMBuilderRef builder;
     HL_LIST(place) places;
@@ -102,19 +110,27 @@ static void find_loops(const parter *p, bool only_innermost) {
     }
 }
 
-/* The most loops, and sums outside them, that may share one term. A sum with a constant is compared with no other. */
-static uint32_t count_sharers(parter *p, bool only_innermost) {
-    uint32_t *sharers = HL_NEW(&p->arena, uint32_t, p->places.count), loops = 0, most = 0;
-    find_loops(p, only_innermost);
+/* The most sums that share one term, in loops or else outside them. A sum with a constant is compared with no other. In a loop,
+ * those into shared memory soon meet one at a constant distance, and that ends their search. */
+static uint32_t most_sharers(parter *p, bool in_loops) {
+    uint32_t *sharers = HL_NEW(&p->arena, uint32_t, p->places.count), most = 0;
     EACH_PLACE(own, p) {
-        loops += own->ends_loop;
-        if (own->is_in_loop || !is_sum(own->code) || LLVMGetNumOperands(own->value) != 2) continue;
+        if (own->is_in_loop != in_loops || !is_sum(own->code) || LLVMGetNumOperands(own->value) != 2) continue;
         for (unsigned i = 0; i < 2 && !LLVMIsAConstant(LLVMGetOperand(own->value, 1)); i++) {
             const place *term = place_of(p, LLVMGetOperand(own->value, i));
-            if (term) most = (uint32_t)hl_max(most, ++sharers[term - p->places.items]);
+            if (term && !(in_loops && LLVMIsAGlobalVariable(term->value)))
+                most = (uint32_t)hl_max(most, ++sharers[term - p->places.items]);
         }
     }
-    return most + loops;
+    return most;
+}
+
+/* Each loop may share a term too. */
+static bool is_long(parter *p, bool only_innermost) {
+    uint32_t loops = 0;
+    find_loops(p, only_innermost);
+    EACH_PLACE(own, p) loops += own->ends_loop;
+    return most_sharers(p, false) + loops > (only_innermost ? MOST_SHARERS_IN_OUTER_LOOPS : MOST_SHARERS);
 }
 
 static void find_terms_of_loops(const parter *p) {
@@ -140,14 +156,18 @@ static LLVMValueRef passing_veil(const parter *p, LLVMValueRef value) {
     return LLVMBuildSelect(p->builder, p->condition, value, value, "");
 }
 
+/* Of an intrinsic that is overloaded on its first operand's type, right after that operand. */
+static LLVMValueRef call_on(const parter *p, const char *name, unsigned count, LLVMValueRef *operands) {
+    LLVMTypeRef type = LLVMTypeOf(operands[0]);
+    LLVMValueRef function = LLVMGetIntrinsicDeclaration(p->module, LLVMLookupIntrinsicID(name, strlen(name)), &type, 1);
+    build_after(p, operands[0]);
+    return LLVMBuildCall2(p->builder, LLVMGlobalGetValueType(function), function, operands, count, "");
+}
+
 /* The second operand keeps the veils of two pieces from being merged. */
 static LLVMValueRef lasting_veil(const parter *p, LLVMValueRef value) {
-    static const char name[] = "llvm.expect";
-    LLVMTypeRef type = LLVMTypeOf(value);
-    LLVMValueRef function = LLVMGetIntrinsicDeclaration(p->module, LLVMLookupIntrinsicID(name, sizeof name - 1), &type, 1);
-    LLVMValueRef operands[] = {value, LLVMConstInt(type, (uint64_t)(p->starts[STRAIGHT] - p->places.items), false)};
-    build_after(p, value);
-    return LLVMBuildCall2(p->builder, LLVMGlobalGetValueType(function), function, operands, 2, "");
+    LLVMValueRef piece = LLVMConstInt(LLVMTypeOf(value), (uint64_t)(p->starts[STRAIGHT] - p->places.items), false);
+    return call_on(p, "llvm.expect", 2, (LLVMValueRef[]){value, piece});
 }
 
 static bool is_number(LLVMValueRef value) {
@@ -208,10 +228,21 @@ static void veil_operands(const parter *p, const place *own) {
     }
 }
 
+/* In a long trip, most of each comparison goes to proving that the earlier sum is no poison, which none of haul's is. A call that
+ * says so ends the proof at once. It has no use, so the next pass removes it. */
+static void vouch_for_sums(const parter *p) {
+    static const char word[] = "noundef";
+    LLVMAttributeRef is_defined = LLVMCreateEnumAttribute(p->context, LLVMGetEnumAttributeKindForName(word, sizeof word - 1), 0);
+    EACH_PLACE(own, p) {
+        LLVMValueRef twice[] = {own->value, own->value};
+        if (own->code == LLVMAdd && is_number(own->value))
+            LLVMAddCallSiteAttribute(call_on(p, "llvm.expect", 2, twice), 1, is_defined);
+        else if (own->code == LLVMGetElementPtr && is_address(own->value))
+            LLVMAddCallSiteAttribute(call_on(p, "llvm.strip.invariant.group", 1, twice), 1, is_defined);
+    }
+}
+
 static void part_function(parter *p, LLVMValueRef function) {
-    if (list_places(p, function) <= MOST_SHARERS) return;
-    index_places(p);
-    if (count_sharers(p, true) <= MOST_SHARERS_IN_OUTER_LOOPS && count_sharers(p, false) <= MOST_SHARERS) return;
     find_terms_of_loops(p);
     LLVMPositionBuilderBefore(p->builder, LLVMGetFirstInstruction(LLVMGetEntryBasicBlock(function)));
     p->condition = LLVMBuildFreeze(p->builder, LLVMGetPoison(LLVMInt1TypeInContext(p->context)), "");
@@ -230,14 +261,23 @@ static void part_function(parter *p, LLVMValueRef function) {
 
 static void part_module(void *context) {
     parter *p = context;
-    HL_EACH_FUNCTION (function, p->module)
-        if (!LLVMIsDeclaration(function)) part_function(p, function);
+    HL_EACH_FUNCTION (function, p->module) {
+        if (LLVMIsDeclaration(function) || list_places(p, function) <= MOST_SHARERS) continue;
+        index_places(p);
+        find_loops(p, true);
+        if (p->is_as_lowered && most_sharers(p, true) > MOST_SHARERS_IN_A_TRIP) vouch_for_sums(p);
+        if (is_long(p, true) || is_long(p, false)) part_function(p, function);
+    }
 }
 
-haul_status hl_amd_part_addresses(LLVMModuleRef module, haul_diag **out_diag) {
+haul_status hl_amd_part_addresses(LLVMModuleRef module, bool is_as_lowered, haul_diag **out_diag) {
     hl_escape escape = {0};
     LLVMContextRef context = LLVMGetModuleContext(module);
-    parter p = {.arena.escape = &escape, .module = module, .context = context, .builder = LLVMCreateBuilderInContext(context)};
+    parter p = {.arena.escape = &escape,
+                .module = module,
+                .is_as_lowered = is_as_lowered,
+                .context = context,
+                .builder = LLVMCreateBuilderInContext(context)};
     haul_status status = hl_try(&escape, part_module, &p, out_diag);
     LLVMDisposeBuilder(p.builder);
     hl_arena_release(&p.arena);

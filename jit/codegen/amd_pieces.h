@@ -6,7 +6,8 @@
 
 #include <llvm-c/Core.h>
 
-/* For a module that goes straight to AMD's back end. */
-haul_status hl_amd_part_addresses(LLVMModuleRef module, haul_diag **out_diag);
+/* For a module that goes straight to AMD's back end. `is_as_lowered` says that none of LLVM's passes has run on it: they may
+ * leave sums that are poison. */
+haul_status hl_amd_part_addresses(LLVMModuleRef module, bool is_as_lowered, haul_diag **out_diag);
 
 #endif

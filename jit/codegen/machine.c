@@ -138,6 +138,8 @@ static haul_status generate(hl_machine *machine, hl_product product, hl_text *ou
                             haul_diag **out_diag) {
     double start = hl_now_ms();
     HL_TRY(hl_machine_run(machine, &machine->module, machine->pipeline, out_diag));
+    if (machine->target->info.vendor == HAUL_VENDOR_AMD)
+        HL_TRY(hl_amd_part_addresses(machine->module.module, !*machine->pipeline, out_diag));
     *out_optimize_ms += hl_now_ms() - start;
     if (product == HL_AS_LLVM) {
         char *text = LLVMPrintModuleToString(machine->module.module);
@@ -145,7 +147,6 @@ static haul_status generate(hl_machine *machine, hl_product product, hl_text *ou
         LLVMDisposeMessage(text);
         return HAUL_OK;
     }
-    if (machine->target->info.vendor == HAUL_VENDOR_AMD) HL_TRY(hl_amd_part_addresses(machine->module.module, out_diag));
     LLVMSetTargetMachineAsmVerbosity(machine->lent.llvm, product == HL_AS_LISTING);
     LLVMCodeGenFileType type = product == HL_AS_OBJECT ? LLVMObjectFile : LLVMAssemblyFile;
     if (machine->target->info.vendor == HAUL_VENDOR_AMD && machine->target->generation == 11)

@@ -35,6 +35,9 @@ static const struct {
      "let row = half * m + i; for j in 0..m / 60 { y[row + j, t] = x[n - 1 - row, t] }\n"
      "static for r in 1..7 { if m < -r { y[row + r * n, t] = x[i * r, t] } } } }",
      1},
+    {"for j in 0..m / 30 { static for i in 0..n / 2 { y[j * m + i, t] = x[n - 1 - j * m - i, t] } }\n"
+     "for j in 0..m / 60 { static for i in 0..n { y[i, t + j] = x[n - 1 - i, t + j] } }",
+     1},
     {JOINED_COPIES("n") "wait(commit(all)); static for i in 0..n { y[i, t] = s[i, t] }", 1},
 };
 
@@ -146,9 +149,21 @@ END_TEST
 
 /* A veil that stayed would be a choice, or a call. */
 START_TEST(parting_a_long_kernel_leaves_no_instruction) {
-    const char *listing = output_of(compile_source(kernel_with(200, ELEMENTS), "gfx942"), HAUL_OUTPUT_ASM, NULL);
+    haul_program *program = compile_source(kernel_with(200, ELEMENTS), "gfx942");
+    const char *listing = output_of(program, HAUL_OUTPUT_ASM, NULL);
+    ck_assert_int_ge(count_of(output_of(program, HAUL_OUTPUT_LLVM, NULL), "= call i64 @llvm.expect"), 100);
+    ck_assert_int_eq(count_of(output_of(compile_source(kernel_with(20, ELEMENTS), "gfx942"), HAUL_OUTPUT_LLVM, NULL), "expect"),
+                     0);
     ck_assert_int_eq(count_of(listing, "global_load"), 200);
     ck_assert_int_eq(count_of(listing, "cselect") + count_of(listing, "cndmask") + count_of(listing, "swappc"), 0);
+}
+END_TEST
+
+START_TEST(a_long_trip_is_vouched_for_and_not_parted) {
+    const char *source = kernel_with(70, "for j in 0..m { static for i in 0..n { y[i, t + j] = x[i, t + j] } }");
+    const char *ir = output_of(compile_source(source, "gfx942"), HAUL_OUTPUT_LLVM, NULL);
+    ck_assert_int_ge(count_of(ir, "= call ptr addrspace(1) @llvm.strip.invariant.group.p1(ptr addrspace(1) noundef"), 140);
+    ck_assert_int_eq(count_of(ir, "= select"), 0);
 }
 END_TEST
 
@@ -192,6 +207,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, amds_back_end_gets_them_in_pieces);
     tcase_add_test(tests, a_loop_is_no_longer_in_a_long_kernel);
     tcase_add_test(tests, parting_a_long_kernel_leaves_no_instruction);
+    tcase_add_test(tests, a_long_trip_is_vouched_for_and_not_parted);
     tcase_add_test(tests, rows_share_their_address_and_need_no_branch);
     tcase_add_test(tests, the_commits_of_a_long_chain_are_checked);
 }
