@@ -69,6 +69,9 @@ static const shape shapes[] = {
      "var v[n] = 0.0; for j in 0..m { static for i in 0..n { v[i] += x[j, 128 * i + t] } }\n"
      "static for i in 0..n { y[i, t] = v[i] }"},
     {"copies_in_a_trip", 30, "for j in 0..m { static for i in 0..n { y[i, t + j] = x[i, t + j] } }"},
+    {"tile_copies_in_a_trip", 10,
+     "shared s: f32[8, 64]\n"
+     "for j in 0..m { static for i in 0..n { load_tile(s, x[8 * i, 64 * j]); store_tile(y[8 * i, 64 * j], s) } }"},
     {"tile_variables", 20,
      "static for i in 0..n { var v = read_tile(x[8 * i, 0], 8, 64); if i < m { v += 1.0 }; store_tile(y[8 * i, 0], v) }"},
     {"committed_copies", 100,

@@ -2,6 +2,7 @@
  * cheaply: an address becomes a thread's own base plus one step that all share, and a mask becomes one comparison. It needs legal
  * accesses. Outer loops are left alone, since what left them would hold a register
  * throughout the inner ones. */
+#include "ir/algebra.h"
 #include "pass/passes.h"
 
 /* A variable that stands for the counter times `factor`, plus `extra`. */
@@ -11,12 +12,13 @@ typedef struct stepper {
     hl_op *value;
 } stepper;
 
-enum { MOST_STEPPERS = 8, DEEPEST_SUM = 16 };
+enum { MOST_STEPPERS = 8, DEEPEST_SUM = 16, MOST_HELD_ADDRESSES = 64 };
 
 typedef struct hoister {
     hl_op *loop;
     hl_emitter outside;
     bool shifts_in_sums;
+    bool has_many_rows; /* too many for each to keep its address in registers */
     stepper steppers[MOST_STEPPERS];
     uint32_t stepper_count;
 } hoister;
@@ -66,28 +68,34 @@ static hl_op *reduce_product(hoister *h, hl_op *op) {
 
 typedef struct sum {
     hl_op *fixed, *moving, *constant;
+    hl_op *strides; /* whole ones, in a loop with many rows */
 } sum;
 
+static bool is_strides(const hl_op *op) { return (hl_with_constant(op, HL_MUL) ? op->args[0] : op)->code == HL_STRIDE; }
+
 static void gather(hoister *h, hl_emitter *e, sum *s, hl_op *term, int depth) {
-    if (term->code == HL_ADD && depth && (!is_fixed(h, term) || hl_is_const(term->args[1]))) {
-        gather(h, e, s, term->args[0], depth / 2);
+    bool parts_rows = h->has_many_rows && term->type == HAUL_I64;
+    if (term->code == HL_ADD && depth && (!is_fixed(h, term) || hl_is_const(term->args[1]) || parts_rows)) {
+        gather(h, e, s, term->args[0], parts_rows ? depth - 1 : depth / 2);
         gather(h, e, s, term->args[1], depth / 2);
         return;
     }
     hl_op **part = hl_is_const(term) ? &s->constant : is_fixed(h, term) ? &s->fixed : &s->moving;
+    if (parts_rows && is_strides(term) && is_fixed(h, term)) part = &s->strides;
     *part = hl_binary(part == &s->moving ? e : &h->outside, HL_ADD, *part, term);
 }
 
 static sum parts_of(hoister *h, hl_emitter *e, hl_op *value) {
     hl_op *zero = hl_int(e->k, value->type, 0);
-    sum s = {zero, zero, zero};
+    sum s = {zero, zero, zero, zero};
     gather(h, e, &s, value, DEEPEST_SUM);
     return s;
 }
 
 static hl_op *regroup_sum(hoister *h, hl_emitter *e, hl_op *op) {
     sum s = parts_of(h, e, op);
-    return hl_is_const(s.fixed) ? op : hl_binary(e, HL_ADD, hl_binary(e, HL_ADD, s.fixed, s.moving), s.constant);
+    if (hl_is_const(s.fixed) && hl_is_const(s.strides)) return op;
+    return hl_binary(e, HL_ADD, hl_binary(e, HL_ADD, hl_binary(e, HL_ADD, s.fixed, s.moving), s.strides), s.constant);
 }
 
 /* A DMA's source can have no immediate, so its constant goes into the step's variable. */
@@ -118,7 +126,7 @@ static hl_op *visit(void *context, hl_emitter *e, hl_op *op) {
     if (can_leave(h, op)) return hl_emit_like(&h->outside, op, op->args);
     if (h->loop->marks & HL_MARK_PLACED) return op;
     if (op->code == HL_MUL && op->type == HAUL_I64) return reduce_product(h, op);
-    if (op->code == HL_LDS_DMA) absorb_constant(h, e, &op->args[1]);
+    if (op->code == HL_LDS_DMA && !h->has_many_rows) absorb_constant(h, e, &op->args[1]);
     if (op->code == HL_ADD && hl_is_integer(op->type)) return regroup_sum(h, e, op);
     return op->code == HL_AND && op->type == HAUL_BOOL ? regroup_test(h, e, op) : op;
 }
@@ -130,6 +138,16 @@ static bool fills_ring(const hl_target *target, const hl_op *op) {
            !hl_loop_around(op->parent) && hl_holds_op(op, HL_CP_ASYNC);
 }
 
+/* Such a loop adds each row's strides last, and keeps one address for all. On NVIDIA that lengthens a loop that does not spill.
+ */
+static bool has_many_rows(const hl_target *target, const hl_op *loop) {
+    if (target->info.vendor != HAUL_VENDOR_AMD) return false;
+    uint32_t rows = 0;
+    HL_WALK (op, loop->regions)
+        for (uint32_t i = 0; op->code == HL_ADD && i < 2; i++) rows += is_strides(op->args[i]);
+    return rows > MOST_HELD_ADDRESSES;
+}
+
 /* Returns whether the region holds a loop of the user's. Most of those that haul places move the few elements at an edge. */
 static bool hoist_within(const hl_region *region, const hl_target *target) {
     bool found = false, shifts_in_sums = target->info.vendor == HAUL_VENDOR_NVIDIA;
@@ -138,7 +156,10 @@ static bool hoist_within(const hl_region *region, const hl_target *target) {
         for (uint32_t i = 0; i < hl_region_count(op); i++) holds_loop |= hoist_within(&op->regions[i], target);
         if (!holds_loop && (is_loop || fills_ring(target, op)))
             hl_rewrite_region(op->regions, visit,
-                              &(hoister){.loop = op, .outside = hl_before(op), .shifts_in_sums = shifts_in_sums});
+                              &(hoister){.loop = op,
+                                         .outside = hl_before(op),
+                                         .shifts_in_sums = shifts_in_sums,
+                                         .has_many_rows = has_many_rows(target, op)});
         found |= is_loop || holds_loop;
     }
     return found;

@@ -38,6 +38,9 @@ static const struct {
     {"for j in 0..m / 30 { static for i in 0..n / 2 { y[j * m + i, t] = x[n - 1 - j * m - i, t] } }\n"
      "for j in 0..m / 60 { static for i in 0..n { y[i, t + j] = x[n - 1 - i, t + j] } }",
      1},
+    {"shared s: i32[4, 32]; for j in 0..m / 30 { static for i in 0..n {\n"
+     "load_tile(s, x[4 * (n - 1 - i), 32 * j]); store_tile(y[4 * i, 32 * j], s) } }",
+     TILE_ROWS},
     {JOINED_COPIES("n") "wait(commit(all)); static for i in 0..n { y[i, t] = s[i, t] }", 1},
 };
 
@@ -167,6 +170,14 @@ START_TEST(a_long_trip_is_vouched_for_and_not_parted) {
 }
 END_TEST
 
+START_TEST(a_trip_with_many_rows_spills_nothing) {
+    const char *source = kernel_with(140, "for j in 0..m { static for i in 0..n { y[i, t + j] = x[i, t + j] } }");
+    const char *listing = output_of(compile_source(source, "gfx942"), HAUL_OUTPUT_ASM, NULL);
+    ASSERT_CONTAINS(listing, ".vgpr_spill_count: 0");
+    ck_assert_int_eq(count_of(listing, "accvgpr"), 0);
+}
+END_TEST
+
 START_TEST(rows_share_their_address_and_need_no_branch) {
     const char *source = kernel_with(1, "store_tile(y[m, 0], full(m, 16, 64))");
     const char *ptx = output_of(compile_source(source, "sm_80"), HAUL_OUTPUT_BINARY, NULL);
@@ -208,6 +219,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_loop_is_no_longer_in_a_long_kernel);
     tcase_add_test(tests, parting_a_long_kernel_leaves_no_instruction);
     tcase_add_test(tests, a_long_trip_is_vouched_for_and_not_parted);
+    tcase_add_test(tests, a_trip_with_many_rows_spills_nothing);
     tcase_add_test(tests, rows_share_their_address_and_need_no_branch);
     tcase_add_test(tests, the_commits_of_a_long_chain_are_checked);
 }
