@@ -28,7 +28,7 @@ typedef enum piece_kind { STRAIGHT, LOOP, PIECE_KINDS } piece_kind;
 /* The globals and the parameters come first, and then the instructions in their order. */
 typedef struct place {
     LLVMValueRef value;
-    LLVMOpcode code; /* 0 for what is no instruction */
+    uint32_t code; /* an LLVMOpcode, or 0 for what is no instruction */
     bool is_in_loop, ends_loop, feeds_loop;
     struct stand_in {
         LLVMValueRef value;
