@@ -142,7 +142,7 @@ void hl_take_blocks(hl_unit *unit) {
     const hl_op *issuer = unit->cells.issuer;
     const hl_region *loading = issuer ? &issuer->regions[1] : producer ? producer->regions : NULL;
     t.role = producer;
-    t.producer = loading && takes_blocks(loading) ? loading : NULL;
+    t.producer = (issuer || producer) && takes_blocks(loading) ? loading : NULL;
     t.has_issuer = issuer && takes_blocks(issuer->regions);
     t.answers = hl_add_array(k, "next_block", site->loc, HAUL_U32, 2, (int64_t[]){SLOTS, WORDS});
     t.full = hl_add_array(k, "next_block_full", site->loc, HAUL_MBARRIER, 1, (int64_t[]){SLOTS});
