@@ -210,6 +210,24 @@ static bool is_tested_at_head(const hl_lowering *l, const hl_op *op, const bound
     return l->vendor == &hl_nvptx && !l->for_cpu && !l->loop && is_plain && vars->count >= MANY;
 }
 
+static bool only_multiplies(const hl_op *loop) {
+    HL_WALK (op, loop->regions)
+        if (hl_effects(op) & HL_IS_LANEWISE && hl_is_float(op->type)) return false;
+    return hl_holds_op(loop, HL_MULTIPLY);
+}
+
+/* AMD's back end would fill a product's registers with their first value twice: for the loop, and for the way round it. Within
+ * another loop, or beside other arithmetic, hiding that value makes trips longer. */
+static void start_once(hl_lowering *l, const hl_op *loop, const variables *vars) {
+    if (l->vendor != &hl_amdgpu || l->for_cpu || l->loop || loop->marks & HL_MARK_IN_RANGE || !only_multiplies(loop)) return;
+    for (uint32_t i = 0; i < vars->count; i++) {
+        LLVMValueRef *value = &l->values[vars->items[i]->id];
+        haul_type type = vars->items[i]->type;
+        if (LLVMIsConstant(*value) && hl_bits(type) >= 32 && hl_lanes(type) >= 4)
+            *value = hl_call_asm(l, "", "=v,0", LLVMTypeOf(*value), 1, value, HAUL_EFFECT_VOLATILE);
+    }
+}
+
 /* Most counted loops are tested once before the first trip, and then at the foot. The counter is one more variable. */
 static void lower_loop(hl_lowering *l, const hl_op *op) {
     hl_loop loop = {.assigned = assigned_by(l, op)}, *outer = l->loop;
@@ -221,6 +239,7 @@ static void lower_loop(hl_lowering *l, const hl_op *op) {
         l->values[op->id] = hl_arg(l, 0);
     }
     bound b = counts ? bound_of(l, op) : (bound){0};
+    if (counts) start_once(l, op, vars);
     edge first = edge_here(l, &carried);
     LLVMBasicBlockRef head = hl_new_block(l);
     bool at_head = counts && is_tested_at_head(l, op, &b, vars);
@@ -239,8 +258,10 @@ static void lower_loop(hl_lowering *l, const hl_op *op) {
         hl_enter_block(l, trip);
     }
     l->loop = &loop;
+    l->is_in_innermost_loop = !hl_holds_op(op, HL_FOR);
     lower_trip(l, op);
     l->loop = outer;
+    l->is_in_innermost_loop = false;
     l->op = op;
     hl_set_line(l, op->loc);
     if (loop.next_trip.block) {

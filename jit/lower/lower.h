@@ -30,6 +30,7 @@ typedef struct hl_lowering {
     LLVMValueRef shared;
     LLVMValueRef thread_ids[3], lane_id, warp_id;
     LLVMValueRef zeros, hidden_zero;
+    LLVMValueRef local_zero;           /* on AMD: the latest that belongs to one block */
     LLVMBasicBlockRef lds_is_idle;     /* the block in which a DMA has come since the last op that may use AMD's LDS unit */
     uint8_t *in_flight;                /* by id, on AMD: the kinds of access that may be unfinished before each op */
     LLVMBasicBlockRef scheduled;       /* on AMD: the block of the scheduler's current region */
@@ -39,6 +40,7 @@ typedef struct hl_lowering {
     HL_LIST(LLVMValueRef) multiplying; /* the operands and results of gfx1250's latest products */
     hl_op_list product_kinds;          /* one product of each instruction and types, found on first need */
     struct hl_loop *loop;
+    bool is_in_innermost_loop;
     bool uses[HL_OPCODE_COUNT]; /* the kernel has such an op */
     /* On NVIDIA: whether a remote arrival, and a proxy fence, may have global memory to order. */
     bool arrivals_order_global, proxy_orders_global;
@@ -222,6 +224,8 @@ LLVMValueRef hl_nvptx_lower_pairs(hl_lowering *l, const hl_op *op);
 /* patterns.c */
 /* hl_lower_arithmetic for a lanewise op, in a form that the back end does not get wrong. */
 LLVMValueRef hl_lower_lanewise(hl_lowering *l, const hl_op *op);
+/* The float `value` of `op`, with any signalling NaN made quiet. */
+LLVMValueRef hl_amdgpu_quieted(hl_lowering *l, const hl_op *op, LLVMValueRef value);
 void hl_amdgpu_withhold_instructions(hl_lowering *l);
 
 /* amdgpu_idle.c */

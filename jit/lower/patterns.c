@@ -146,12 +146,18 @@ static bool may_be_narrowed(const hl_lowering *l, const hl_op *op) {
     return is_optimized(l) && op->code == HL_CONVERT && hl_scalar(op->type) == HAUL_F16 && hl_is_float(op->args[0]->type);
 }
 
+static bool is_signalling(const hl_op *constant) {
+    bool is_half = hl_bits(constant->type) == 16;
+    uint64_t infinity = is_half ? 0x7c00 : 0x7f800000, quiet = is_half ? 0x200 : 0x400000, bits = (uint64_t)constant->attr[0];
+    return (bits & (infinity | quiet)) == infinity && bits & (quiet - 1);
+}
+
 /* Whether a float is certainly no signalling NaN. LLVM knows that of arithmetic, and so need not be told. */
 static bool is_quiet(hl_lowering *l, const hl_op *value, int *steps_left) {
     if (--*steps_left < 0) return false;
     bool holds = true;
     switch (value->code) {
-    case HL_CONST:
+    case HL_CONST: return !is_signalling(value);
     case HL_MIN:
     case HL_MAX:
     case HL_MULTIPLY:
@@ -173,12 +179,16 @@ static bool is_quiet(hl_lowering *l, const hl_op *value, int *steps_left) {
     }
 }
 
-/* Two maxima become one v_max3, or two minima one v_min3, with no operand quieted. A signalling NaN then spoils its partner. */
-static LLVMValueRef amd_quiet_operand(hl_lowering *l, const hl_op *op, uint32_t index, LLVMValueRef value) {
+LLVMValueRef hl_amdgpu_quieted(hl_lowering *l, const hl_op *op, LLVMValueRef value) {
     int steps_left = 256;
-    bool may_merge = (op->code == HL_MIN || op->code == HL_MAX) && (hl_scalar(op->type) == HAUL_F32 || op->type == HAUL_F16);
-    if (!may_merge || l->unit->target->generation >= 12 || is_quiet(l, op->args[index], &steps_left)) return value;
+    if (is_quiet(l, op, &steps_left)) return value;
     return HL_CALL(l, hl_arena_format(&l->arena, "llvm.canonicalize.%s", hl_mangled(l, op->type)), LLVMTypeOf(value), value);
+}
+
+/* Two maxima become one v_max3, or two minima one v_min3, with no operand quieted. A signalling NaN then spoils its partner. */
+static bool may_merge(const hl_lowering *l, const hl_op *op) {
+    return (op->code == HL_MIN || op->code == HL_MAX) && (hl_scalar(op->type) == HAUL_F32 || op->type == HAUL_F16) &&
+           l->unit->target->generation < 12;
 }
 
 LLVMValueRef hl_lower_lanewise(hl_lowering *l, const hl_op *op) {
@@ -190,7 +200,7 @@ LLVMValueRef hl_lower_lanewise(hl_lowering *l, const hl_op *op) {
         operands[i] = given[i] = hl_arg(l, i);
         if (may_become_minimum(l, op, i) || may_be_narrowed(l, op) || (is_amd && amd_must_hide_operand(l, op, i)))
             given[i] = hidden(l, operands[i], op->args[i]->type);
-        if (is_amd) given[i] = amd_quiet_operand(l, op, i, given[i]);
+        if (is_amd && may_merge(l, op)) given[i] = hl_amdgpu_quieted(l, op->args[i], given[i]);
     }
     for (uint32_t i = op->argc; i-- > 0;) l->values[op->args[i]->id] = given[i];
     LLVMValueRef result = hl_lower_arithmetic(l, op);

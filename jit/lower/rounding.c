@@ -1,4 +1,5 @@
 /* The float ops that LLVM 22 would get wrong in the last bit or in the sign of a zero. */
+#include "haul/lowlevel.h"
 #include "lower/lower.h"
 
 static LLVMValueRef compare(const hl_lowering *l, LLVMIntPredicate predicate, LLVMValueRef x, LLVMValueRef y) {
@@ -69,21 +70,32 @@ static LLVMValueRef integer_to_bf16(hl_lowering *l, haul_type from) {
     return round_once(l, nearest, compare(l, LLVMIntNE, back, x), is_too_large);
 }
 
-/* For AMD's chips that have no instruction. LLVM takes one more for each value, to keep a NaN's payload. */
+/* A constant that needs a scalar register. Outside the innermost loops LLVM would either hold that all through them, or fill it
+ * anew for each guarded store. */
+static LLVMValueRef local_constant(hl_lowering *l, uint32_t bits) {
+    if (l->is_in_innermost_loop) return hl_const32(l, bits);
+    if (!l->local_zero || LLVMGetInstructionParent(l->local_zero) != LLVMGetInsertBlock(l->builder))
+        l->local_zero = hl_call_asm(l, "", "=s,0", l->i32, 1, (LLVMValueRef[]){hl_const32(l, 0)}, HAUL_EFFECT_VOLATILE);
+    return LLVMBuildXor(l->builder, l->local_zero, hl_const32(l, bits), "");
+}
+
+/* For AMD's chips that have no instruction, in seven for the pair where LLVM takes eleven. A value rounds up if its low half,
+ * with the high half's last bit set into it, is above a half. A quiet NaN stays one whatever is added to it, unless that carries
+ * out of its high half: the saturation stops that for a positive one, and the maximum for a negative one. */
 static LLVMValueRef pair_to_bf16(hl_lowering *l) {
-    enum { BELOW_HALF = 0x7fff, HIGH_HALVES = 0x07060302 };
+    enum { HIGH_HALVES = 0x07060302, LOW_HALVES = 0x05040100, LAST_BITS = 0x00010001 };
     LLVMBuilderRef b = l->builder;
-    LLVMValueRef rounded[2];
-    for (int i = 0; i < 2; i++) {
-        LLVMValueRef x = LLVMBuildExtractElement(b, hl_arg(l, 0), hl_const32(l, i), ""),
-                     bits = LLVMBuildBitCast(b, x, l->i32, "");
-        LLVMValueRef odd = LLVMBuildAnd(b, LLVMBuildLShr(b, bits, hl_const32(l, 16), ""), hl_const32(l, 1), "");
-        /* As a sum, strength reduction would compare it with every other that has this constant. */
-        bits = LLVMBuildSub(b, LLVMBuildAdd(b, bits, odd, ""), hl_const32(l, -BELOW_HALF), "");
-        rounded[i] = LLVMBuildSelect(b, LLVMBuildFCmp(b, LLVMRealUNO, x, x, ""), LLVMConstAllOnes(l->i32), bits, "");
-    }
-    LLVMValueRef word = HL_CALL(l, "llvm.amdgcn.perm", l->i32, rounded[1], rounded[0], hl_const32(l, HIGH_HALVES));
-    return LLVMBuildBitCast(b, word, hl_llvm_type(l, l->op->type), "");
+    LLVMTypeRef halves = LLVMVectorType(l->i16, 2);
+    LLVMValueRef pair = hl_amdgpu_quieted(l, l->op->args[0], hl_arg(l, 0)), bits[2];
+    for (int i = 0; i < 2; i++) bits[i] = LLVMBuildBitCast(b, LLVMBuildExtractElement(b, pair, hl_const32(l, i), ""), l->i32, "");
+    LLVMValueRef high = HL_CALL(l, "llvm.amdgcn.perm", l->i32, bits[1], bits[0], local_constant(l, HIGH_HALVES));
+    LLVMValueRef low = HL_CALL(l, "llvm.amdgcn.perm", l->i32, bits[1], bits[0], local_constant(l, LOW_HALVES));
+    low = LLVMBuildBitCast(b, LLVMBuildOr(b, LLVMBuildAnd(b, high, local_constant(l, LAST_BITS), ""), low, ""), halves, "");
+    low = HL_CALL(l, "llvm.usub.sat.v2i16", halves, low, hl_each_lane(LLVMConstInt(l->i16, 1, false), 2));
+    LLVMValueRef carry = LLVMBuildLShr(b, low, hl_each_lane(LLVMConstInt(l->i16, 15, false), 2), "");
+    high = LLVMBuildBitCast(b, high, halves, "");
+    LLVMValueRef rounded = HL_CALL(l, "llvm.sadd.sat.v2i16", halves, high, carry);
+    return LLVMBuildBitCast(b, HL_CALL(l, "llvm.umax.v2i16", halves, rounded, high), hl_llvm_type(l, l->op->type), "");
 }
 
 LLVMValueRef hl_lower_to_bf16(hl_lowering *l, const hl_op *op) {

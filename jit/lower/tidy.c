@@ -121,11 +121,49 @@ static LLVMValueRef split_rounding(const tidier *t, LLVMValueRef whole) {
     return vector_of(t, whole, lanes);
 }
 
+/* The word of a vector of words that holds a 16-bit lane of the same bits, or NULL. */
+static LLVMValueRef words_under(const tidier *t, LLVMValueRef half) {
+    if (!half || !is_seen(t, half, LLVMExtractElement) || !is_seen(t, LLVMGetOperand(half, 0), LLVMBitCast)) return NULL;
+    LLVMValueRef halves = LLVMGetOperand(half, 0), words = LLVMGetOperand(halves, 0);
+    return lanes_of(words) && element_of(words) == t->l->i32 && lanes_of(halves) == 2 * lanes_of(words) ? words : NULL;
+}
+
+/* AMD: a pair of 16-bit lanes from vectors of words, as the one instruction that it would become. */
+static LLVMValueRef permuted_pair(const tidier *t, LLVMValueRef pair) {
+    enum { FIRST_BYTES = 0x0100, NEXT_HALF = 0x0202 };
+    if (t->l->vendor != &hl_amdgpu || lanes_of(pair) != 2) return NULL;
+    LLVMValueRef halves[] = {known_lane(t, pair, 0), known_lane(t, pair, 1)}, words[2];
+    if (!words_under(t, halves[0]) || !words_under(t, halves[1])) return NULL;
+    unsigned lanes[] = {lane_operand(halves[0], 1), lane_operand(halves[1], 1)};
+    if (words_under(t, halves[0]) == words_under(t, halves[1]) && lanes[0] / 2 == lanes[1] / 2) return NULL;
+    LLVMPositionBuilderBefore(t->l->builder, pair);
+    int64_t bytes = 0;
+    for (unsigned i = 0; i < 2; i++) {
+        words[i] = lane_of(t, words_under(t, halves[i]), lanes[i] / 2);
+        bytes |= (FIRST_BYTES + (int64_t)NEXT_HALF * (2 * i + lanes[i] % 2)) << 16 * i;
+    }
+    LLVMValueRef word = HL_CALL(t->l, "llvm.amdgcn.perm", t->l->i32, words[1], words[0], hl_const32(t->l, bytes));
+    return LLVMBuildBitCast(t->l->builder, word, LLVMTypeOf(pair), "");
+}
+
+static bool is_words(const tidier *t, LLVMValueRef value) {
+    return (lanes_of(value) ? element_of(value) : LLVMTypeOf(value)) == t->l->i32;
+}
+
+static LLVMValueRef store_of_words(const tidier *t, LLVMValueRef store) {
+    LLVMValueRef value = LLVMGetOperand(store, 0);
+    if (t->l->vendor == &hl_amdgpu && is_seen(t, value, LLVMBitCast) && is_words(t, LLVMGetOperand(value, 0)))
+        LLVMSetOperand(store, 0, LLVMGetOperand(value, 0));
+    return NULL;
+}
+
 static LLVMValueRef simpler(const tidier *t, LLVMValueRef instruction) {
     LLVMOpcode code = LLVMGetInstructionOpcode(instruction);
     switch (code) {
     case LLVMExtractElement: return known_lane(t, LLVMGetOperand(instruction, 0), lane_operand(instruction, 1));
     case LLVMBitCast: return without_second_cast(t, instruction);
+    case LLVMInsertElement: return permuted_pair(t, instruction);
+    case LLVMStore: return store_of_words(t, instruction);
     case LLVMFPTrunc: return split_rounding(t, instruction);
     case LLVMFAdd:
     case LLVMFSub:

@@ -16,6 +16,17 @@ START_TEST(the_sums_of_a_product_stay_scalars) {
 }
 END_TEST
 
+START_TEST(the_sums_of_a_product_are_zeroed_once) {
+    const char *source =
+        "kernel k(a: read f16[?, ?*8] rows_aligned(16), y: write f32[128, 128] align(16), n: i32) {\n"
+        "block 128; grid(1); var sums = full(0.0, 128, 128)\n"
+        "for at in 0..n step 16 { sums = dot(read_tile(a[0, at], 128, 16), read_tile(a[at, 0], 16, 128), sums) }\n"
+        "store_tile(y[0, 0], sums) }";
+    const char *code = output_of(compile_source(source, "gfx950"), HAUL_OUTPUT_ASM, NULL);
+    ck_assert_int_lt(count_of(code, "v_mov_b32") + 2 * count_of(code, "v_mov_b64"), 2 * 128);
+}
+END_TEST
+
 /* A listing asks the machine for comments. */
 START_TEST(a_listing_changes_no_later_code) {
     static const char *const targets[] = {"gfx942", "gfx1100"};
@@ -31,5 +42,6 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_test(tests, the_sums_of_a_product_stay_scalars);
+    tcase_add_test(tests, the_sums_of_a_product_are_zeroed_once);
     tcase_add_loop_test(tests, a_listing_changes_no_later_code, 0, 2);
 }
