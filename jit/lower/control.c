@@ -203,11 +203,13 @@ static void lower_trip(hl_lowering *l, const hl_op *loop) {
 }
 
 /* A loop that may have no trips would need a second phi for each variable, after it, and at its lowest level LLVM makes two moves
- * of each. ptxas puts the test at the foot again. Within another loop it then makes more moves itself. */
+ * of each. ptxas puts the test at the foot again. Within another loop, or around the tensor engine's operands, it then makes more
+ * moves itself. */
 static bool is_tested_at_head(const hl_lowering *l, const hl_op *op, const bound *b, const variables *vars) {
     enum { MANY = 16 };
     bool is_plain = !(op->marks & HL_MARK_IN_RANGE) && !b->last && !b->flip;
-    return l->vendor == &hl_nvptx && !l->for_cpu && !l->loop && is_plain && vars->count >= MANY;
+    return l->vendor == &hl_nvptx && !l->for_cpu && !l->loop && is_plain && vars->count >= MANY &&
+           !hl_holds_op(op, HL_TENSOR_LOAD);
 }
 
 static bool only_multiplies(const hl_op *loop) {

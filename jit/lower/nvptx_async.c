@@ -45,8 +45,9 @@ static LLVMValueRef poll(hl_lowering *l, bool by_parity, bool may_sleep) {
     const char *name = hl_arena_format(&l->arena, "llvm.nvvm.mbarrier.%s.wait%s.scope.%s.space.cta", sleeps ? "try" : "test",
                                        by_parity ? ".parity" : "", remote ? "cluster" : "cta");
     if (!sleeps && !by_parity && !remote) name = "llvm.nvvm.mbarrier.test.wait.shared";
-    return HL_CALL(l, name, l->i1, hl_arg(l, 0),
-                   by_parity ? LLVMBuildAnd(l->builder, hl_arg_as(l, 1, l->i32), hl_const32(l, 1), "") : hl_arg(l, 1));
+    LLVMValueRef phase = by_parity ? hl_arg_as(l, 1, l->i32) : hl_arg(l, 1);
+    if (by_parity && !(l->op->marks & HL_MARK_IN_RANGE)) phase = LLVMBuildAnd(l->builder, phase, hl_const32(l, 1), "");
+    return HL_CALL(l, name, l->i1, hl_arg(l, 0), phase);
 }
 
 static LLVMValueRef now_ns(hl_lowering *l) { return HL_CALL0(l, "llvm.nvvm.read.ptx.sreg.globaltimer", l->i64); }

@@ -161,6 +161,7 @@ static bool is_quiet(hl_lowering *l, const hl_op *value, int *steps_left) {
     case HL_MIN:
     case HL_MAX:
     case HL_MULTIPLY:
+    case HL_HW_EXP2:
     case HL_COMBINE_LANES: return true;
     case HL_GET:
         fact_of(l, value);

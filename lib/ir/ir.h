@@ -153,7 +153,7 @@ enum {
     /* The user did not write it: a pass did. */
     HL_MARK_PLACED = 1 << 3,
     /* A signed add, subtract or multiply that cannot overflow; a shift whose count is below the width; a `for`
-     * that runs at least once; a tensor load whose box does not cross the view's start. */
+     * that runs at least once; a tensor load whose box does not cross the view's start; a wait whose parity is 0 or 1. */
     HL_MARK_IN_RANGE = 1 << 4,
     /* While a kernel is built: an op has used this parameter or array, so nothing more can be stated of it. */
     HL_MARK_USED = 1 << 5,

@@ -228,6 +228,11 @@ static bool mark_loop(simplifier *s, hl_op *op) {
     return descends ? begin.highest > end.lowest : begin.lowest < end.highest;
 }
 
+static void mark_parity(simplifier *s, hl_op *op) {
+    hl_fact parity = hl_fact_of(&s->facts, op->args[1]);
+    if (parity.lowest >= 0 && parity.highest <= 1) op->marks |= HL_MARK_IN_RANGE;
+}
+
 static void simplify_region(simplifier *s, hl_region *region);
 
 /* Returns whether the op is to go, having put what it amounts to before itself. */
@@ -239,6 +244,7 @@ static bool simplify_statement(simplifier *s, hl_op *op) {
         return true;
     }
     if (op->code == HL_FOR && !mark_loop(s, op)) return true;
+    if (op->code == HL_MBAR_WAIT || op->code == HL_MBAR_TEST) mark_parity(s, op);
     if (hl_is_loop(op))
         HL_WALK (inner, op->regions) forget_assigned(s, inner);
     forget_assigned(s, op);

@@ -27,6 +27,15 @@ START_TEST(the_sums_of_a_product_are_zeroed_once) {
 }
 END_TEST
 
+START_TEST(a_parity_is_masked_only_if_it_may_be_larger) {
+    static const char *const parities[] = {"convert(i32, n > 5)", "n"};
+    const char *source = source_of("kernel k(n: i32) { block 1; grid(1); shared full: mbarrier[1]\n"
+                                   "mbarrier_init(full[0], 1); mbarrier_arrive(full[0]); mbarrier_wait(full[0], %s) }",
+                                   parities[_i]);
+    ck_assert_int_eq(count_of(output_of(compile_source(source, "sm_90"), HAUL_OUTPUT_LLVM, NULL), " = and i32"), _i);
+}
+END_TEST
+
 /* A listing asks the machine for comments. */
 START_TEST(a_listing_changes_no_later_code) {
     static const char *const targets[] = {"gfx942", "gfx1100"};
@@ -43,5 +52,6 @@ END_TEST
 void add_tests(TCase *tests) {
     tcase_add_test(tests, the_sums_of_a_product_stay_scalars);
     tcase_add_test(tests, the_sums_of_a_product_are_zeroed_once);
+    tcase_add_loop_test(tests, a_parity_is_masked_only_if_it_may_be_larger, 0, 2);
     tcase_add_loop_test(tests, a_listing_changes_no_later_code, 0, 2);
 }
