@@ -68,6 +68,8 @@ typedef struct hl_clash {
     bool global;
 } hl_clash;
 
+/* The kind that the clash has if neither access is a copy. */
+haul_finding_kind hl_kind_of_plain_race(const hl_clash *clash);
 /* Each is false if the clash is of a kind that is ignored. */
 bool hl_report_race(const hl_clash *clash);
 bool hl_report_unfenced(const hl_clash *clash);

@@ -61,12 +61,16 @@ static haul_finding_kind judge_copy_second(const hl_clash *clash) {
     return copy->refills ? HAUL_FINDING_EARLY_REFILL : HAUL_FINDING_MISSING_BARRIER;
 }
 
-static haul_finding_kind judge(const hl_clash *clash) {
-    bool copies = is_copy(&clash->earlier) || is_copy(&clash->later);
-    if (!clash->global && clash->buffer->array->element == HAUL_MBARRIER) return HAUL_FINDING_MBARRIER;
-    if ((copies && share_a_queue(clash)) || is_of_tensor_core(clash, &clash->earlier)) return HAUL_FINDING_MISSING_WAIT;
+haul_finding_kind hl_kind_of_plain_race(const hl_clash *clash) {
     if (clash->global) return HAUL_FINDING_GLOBAL_RACE;
-    if (!copies) return HAUL_FINDING_SHARED_RACE;
+    return clash->buffer->array->element == HAUL_MBARRIER ? HAUL_FINDING_MBARRIER : HAUL_FINDING_SHARED_RACE;
+}
+
+static haul_finding_kind judge(const hl_clash *clash) {
+    haul_finding_kind plain = hl_kind_of_plain_race(clash);
+    if (plain == HAUL_FINDING_MBARRIER || !(is_copy(&clash->earlier) || is_copy(&clash->later))) return plain;
+    if (share_a_queue(clash) || is_of_tensor_core(clash, &clash->earlier)) return HAUL_FINDING_MISSING_WAIT;
+    if (clash->global) return plain;
     return is_copy(&clash->earlier) ? judge_copy_first(clash) : judge_copy_second(clash);
 }
 

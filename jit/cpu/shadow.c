@@ -31,7 +31,7 @@ typedef struct visit {
     hl_cluster *c;
     hl_pool *pool;
     uint32_t kinds, conflicting;
-    uint32_t reported; /* the last point that it was reported with, plus one, so that a wide access counts once */
+    uint32_t reported; /* stands for the last point and manner of clash that was reported, so that a wide access counts once */
     bool reads, found_unwritten;
     bool was_ignored; /* a clash in this cell */
 } visit;
@@ -103,9 +103,10 @@ static bool conflicts(const visit *v, const hl_access *earlier) {
 }
 
 static void report(visit *v, const hl_access *earlier, bool ordered) {
-    if (v->reported == earlier->point + 1U || (!ordered && precedes_in_wave(v, earlier))) return;
+    uint32_t key = 2U * earlier->point + ordered + 1;
+    if (v->reported == key || (!ordered && precedes_in_wave(v, earlier))) return;
     v->clash.earlier = *earlier;
-    if (ordered ? hl_report_unfenced(&v->clash) : hl_report_race(&v->clash)) v->reported = earlier->point + 1U;
+    if (ordered ? hl_report_unfenced(&v->clash) : hl_report_race(&v->clash)) v->reported = key;
     else v->was_ignored = true;
 }
 
@@ -236,11 +237,11 @@ static void thin(const visit *v, crowd *all) {
     memmove(all->items, all->items + kept, all->count * sizeof *all->items);
 }
 
-static void join_crowd(const visit *v, cell *at) {
+static void join_crowd(const visit *v, cell *at, const hl_access *access) {
     if (at->one.time != HL_CROWDED) {
         crowd *all = hl_pool_take(v->pool, hl_crowd_bytes(HL_LEAST_CROWD));
-        *all = (crowd){.count = 1, .capacity = HL_LEAST_CROWD, .kinds = hl_kinds_of(&at->one)};
-        all->items[0] = at->one;
+        *all = (crowd){.count = 1, .capacity = HL_LEAST_CROWD};
+        hl_set_in_crowd(all, 0, &at->one);
         at->many.time = HL_CROWDED;
         at->many.all = all;
     }
@@ -253,8 +254,7 @@ static void join_crowd(const visit *v, cell *at) {
             all = at->many.all;
         }
     }
-    all->kinds |= v->kinds;
-    all->items[all->count++] = v->clash.later;
+    hl_set_in_crowd(all, all->count++, access);
 }
 
 static void report_unwritten(visit *v) {
@@ -299,6 +299,13 @@ static void keep_rivals(const visit *v, cell *at) {
     hl_drop_readers(v->pool, &old);
 }
 
+/* Whether the crowd holds rivals, and all that the visit could find among them is ignored. Many threads that write one flag would
+ * otherwise each go over all the others. */
+static bool is_moot(const visit *v, const crowd *all) {
+    return all && all->kinds & 1U << HL_WRITE && !all->has_copies && v->clash.later.timeline == HL_STEPS &&
+           !v->clash.later.async_proxy && hl_ignores(v->c->run, hl_kind_of_plain_race(&v->clash));
+}
+
 static void visit_cell(visit *v, cell *at) {
     v->was_ignored = false;
     hl_access *later = &v->clash.later;
@@ -310,17 +317,19 @@ static void visit_cell(visit *v, cell *at) {
     if (v->reads && !is_written(v, at) && !v->found_unwritten && !(kinds & 1U << HL_ATOMIC_WRITE)) report_unwritten(v);
 
     const hl_access *others = all ? all->items : &at->one;
-    for (uint32_t i = 0, count = !(kinds & v->conflicting) ? 0 : all ? all->count : 1; i < count; i++)
+    bool moot = is_moot(v, all);
+    for (uint32_t i = 0, count = moot || !(kinds & v->conflicting) ? 0 : all ? all->count : 1; i < count; i++)
         if (conflicts(v, &others[i])) check(v, &others[i]);
 
     if (later->kind == HL_WRITE) {
-        if (v->was_ignored) keep_rivals(v, at);
-        else hl_drop_readers(v->pool, at);
+        if (moot && outlasts_write(v, &at->write)) join_crowd(v, at, &at->write);
+        if (!moot && v->was_ignored) keep_rivals(v, at);
+        else if (!moot) hl_drop_readers(v->pool, at);
         at->write = *later;
     } else if (!all && (!at->one.time || supersedes(v, &at->one))) {
         at->one = *later;
     } else if (!v->clash.global || !has_stand_in(v, at)) {
-        join_crowd(v, at);
+        join_crowd(v, at, later);
     }
 }
 

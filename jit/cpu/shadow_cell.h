@@ -7,7 +7,8 @@
 
 /* Its capacity is one less than a power of two, so that it fills a piece of a pool. */
 typedef struct hl_crowd {
-    uint32_t count, capacity, kinds, unused;
+    uint32_t count, capacity, kinds;
+    bool has_copies; /* or has had */
     hl_access items[];
 } hl_crowd;
 
@@ -48,9 +49,15 @@ static inline void hl_expect_readers(hl_pool *pool, hl_shadow_cell *at, uint32_t
     *at->many.all = (hl_crowd){.count = count, .capacity = capacity};
 }
 
+static inline void hl_set_in_crowd(hl_crowd *all, uint32_t index, const hl_access *access) {
+    all->kinds |= hl_kinds_of(access);
+    all->has_copies |= access->timeline != HL_STEPS;
+    all->items[index] = *access;
+}
+
 static inline void hl_set_reader(hl_shadow_cell *at, uint32_t index, hl_access reader) {
-    if (hl_crowd_of(at)) at->many.all->kinds |= hl_kinds_of(&reader);
-    hl_readers_of(at)[index] = reader;
+    if (hl_crowd_of(at)) hl_set_in_crowd(at->many.all, index, &reader);
+    else at->one = reader;
 }
 
 static inline void hl_drop_readers(hl_pool *pool, hl_shadow_cell *at) {

@@ -100,6 +100,13 @@ static const struct {
      "s[0] = 4.0 # other\n"
      "if t == 1 { wait(copy_async(s[0], y[0], 4)) } # at",
      HAUL_FINDING_SHARED_RACE, HAUL_FINDING_EARLY_REFILL},
+    /* The copy follows only the last of many writes. */
+    {"sm_80",
+     "block 64; grid(1)\n"
+     "s[0] = 4.0 # other\n"
+     "warp_barrier()\n"
+     "if t == 63 { wait(copy_async(s[0], y[0], 4)) } # at",
+     HAUL_FINDING_SHARED_RACE, HAUL_FINDING_EARLY_REFILL},
     /* Earlier blocks' reads stand for none that lacks a fence. */
     {"sm_90",
      "block 1; grid(3)\n"
@@ -138,6 +145,18 @@ START_TEST(an_ignored_kind_hides_no_other) {
     ck_assert_uint_eq(found->at.line, line_of(text, "# at"));
     ck_assert_uint_eq(found->other.line, line_of(text, "# other"));
     fixture_launch_clean(&f, (haul_check_options){.ignore = 1 << masked[_i].ignored | 1 << masked[_i].found});
+    fixture_destroy(&f);
+}
+END_TEST
+
+START_TEST(one_line_shows_both_a_race_and_a_missing_fence) {
+    fixture f = fixture_create("haul 1\nkernel k(y: read_write f32[16] align(16)) { block 3; grid(1); shared s: f32[8]\n"
+                               "atomic(s[0], 1.0, op=add)\n"
+                               "if thread_id(0) == 2 { wait(bulk_store(y[0], s[0], 4)) } }",
+                               "sm_90", NULL);
+    ck_assert_int_eq(fixture_launch(&f, (haul_check_options){.ignore = 1 << HAUL_FINDING_UNINITIALIZED}), HAUL_ERROR_FINDINGS);
+    ASSERT_CONTAINS(haul_diag_text(f.diag), "missing-barrier");
+    ASSERT_CONTAINS(haul_diag_text(f.diag), "proxy-fence");
     fixture_destroy(&f);
 }
 END_TEST
@@ -320,6 +339,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_finding_names_everything);
     tcase_add_test(tests, each_kind_can_be_ignored);
     tcase_add_loop_test(tests, an_ignored_kind_hides_no_other, 0, COUNT_OF(masked));
+    tcase_add_test(tests, one_line_shows_both_a_race_and_a_missing_fence);
     tcase_add_test(tests, a_fault_is_reported_whatever_the_options);
     tcase_add_loop_test(tests, an_index_undoes_the_layout, 0, 5);
     tcase_add_test(tests, an_index_follows_the_strides);
