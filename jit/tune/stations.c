@@ -231,8 +231,9 @@ static void appeal_mishap(hl_stations *stations, hl_order order, hl_turn *turn) 
         finding found = is_mishap(second.verdict.outcome) ? ANSWERS_VARY : WITNESS_IS_SILENT;
         if (hl_has_passed(second.verdict.outcome)) {
             found = hear(stations, turn->runner, second.runner, order);
-            doubt = doubt_of(found, turn->verdict.outcome);
         }
+        if (hl_has_passed(second.verdict.outcome) || (doubt && found == ANSWERS_VARY))
+            doubt = doubt_of(found, turn->verdict.outcome);
         if (found == SUSPECT_IS_SICK) {
             turn->runner->is_sick = true;
             overrule(stations, turn, second, "fails");

@@ -251,17 +251,19 @@ START_TEST(remotes_reject_what_one_process_rejects) {
 END_TEST
 
 /* A node's first request poses the problem. The sick one or its witness dies at the second or the third hearing. In the last
- * round another witness takes over. */
+ * rounds another witness takes over, which is sound or sick. */
 START_TEST(a_node_that_dies_confirms_no_second_opinion) {
-    static const int deaths[][2] = {{3, 0}, {4, 0}, {0, 3}, {0, 4}, {0, 3}};
-    bool has_third = _i == 4;
+    static const int deaths[][2] = {{3, 0}, {4, 0}, {0, 3}, {0, 4}, {0, 3}, {0, 3}};
+    bool has_third = _i == 4, has_sick_third = _i == 5;
     setenv("FAKE_WRONG_CARD", "0", 1);
     haul_tuner *tuner = knobs_tuner("cpu:sm_90", (haul_tune_options){.threads = 1}, VALUES(64), VALUES(48));
     add_node(tuner, "cuda:0", "card 0", deaths[_i][0]);
     add_node(tuner, "cuda:1", "card 0", deaths[_i][1]);
-    if (has_third) add_node(tuner, "cuda:1", "card 0", 0);
+    if (has_third || has_sick_third) add_node(tuner, has_third ? "cuda:1" : "cuda:0", "card 0", 0);
     if (has_third) ASSERT_CONTAINS(haul_tuner_station(run(tuner), 0)->loss, "it fails a candidate that n2 accepts");
-    else ASSERT_FAILS(haul_tuner_run(tuner, &diag), HAUL_ERROR_KERNEL, "stopped answering before that was confirmed");
+    else
+        ASSERT_FAILS(haul_tuner_run(tuner, &diag), HAUL_ERROR_KERNEL,
+                     has_sick_third ? "it passed at other times" : "stopped answering before that was confirmed");
     ck_assert_uint_eq(info_at(tuner, 0)->outcome, has_third ? HAUL_OUTCOME_TIMED : HAUL_OUTCOME_WRONG);
     ASSERT_CONTAINS(haul_tuner_station(tuner, !deaths[_i][0])->loss, "the node is gone");
     end(tuner);
@@ -404,7 +406,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, the_finalists_are_timed_on_one_card);
     tcase_add_loop_test(tests, remotes_that_fail_change_no_trial, 0, 2);
     tcase_add_test(tests, remotes_reject_what_one_process_rejects);
-    tcase_add_loop_test(tests, a_node_that_dies_confirms_no_second_opinion, 0, 5);
+    tcase_add_loop_test(tests, a_node_that_dies_confirms_no_second_opinion, 0, 6);
     tcase_add_test(tests, a_wrong_result_after_a_refusal_is_not_passed_over);
     tcase_add_loop_test(tests, remotes_that_join_late_are_used_and_change_no_trial, 0, 2);
     tcase_add_test(tests, a_remote_compiles_through_its_machines_cache);

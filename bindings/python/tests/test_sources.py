@@ -60,6 +60,12 @@ def test_a_reloaded_kernel_runs_its_new_text(load):
     assert [run(load(KERNEL.format(word)).k) for word in ("and", "or")] == [222, 111]
 
 
+def test_a_change_of_stars_is_noticed(load):
+    old = load("def f(*a):\n return a\n").f
+    assert source_of(load("def f(**a):\n return a\n").f).tree.args.kwarg
+    assert source_of(old) is None
+
+
 @pytest.mark.parametrize("opening", ["", "assert a\n "])
 @pytest.mark.parametrize("bodies", [*EDITS, ("assert a and b", "assert a or b")])
 def test_no_edit_goes_unnoticed(load, opening, bodies):

@@ -17,6 +17,7 @@ Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 
 _FLAGS = __future__.annotations.compiler_flag
 _SCOPE = "__scope__"
+_STARS = 0x0C  # the flags for *args and **kwargs
 _PARTS: tuple[str, ...] = ("co_code", "co_exceptiontable", "co_names", "co_varnames", "co_cellvars", "co_freevars")
 _PARTS += ("co_argcount", "co_posonlyargcount", "co_kwonlyargcount")
 
@@ -83,6 +84,7 @@ def _is_same(made: object, running: object) -> bool:
     if isinstance(made, CodeType) and isinstance(running, CodeType):
         return (
             all(getattr(made, part, None) == getattr(running, part, None) for part in _PARTS)
+            and made.co_flags & _STARS == running.co_flags & _STARS
             and list(made.co_lines()) == list(running.co_lines())
             and _is_same(made.co_consts, running.co_consts)
         )
