@@ -39,6 +39,8 @@ typedef struct hl_lowering {
     hl_facts facts;                    /* worked out on first need */
     HL_LIST(LLVMValueRef) multiplying; /* the operands and results of gfx1250's latest products */
     hl_op_list product_kinds;          /* one product of each instruction and types, found on first need */
+    struct hl_held *held;              /* by id, once a variable lies in named registers */
+    HL_LIST(LLVMValueRef) held_reads;
     struct hl_loop *loop;
     bool is_in_innermost_loop;
     bool uses[HL_OPCODE_COUNT]; /* the kernel has such an op */
@@ -157,10 +159,18 @@ LLVMValueRef hl_build_combination(hl_lowering *l, haul_type type, LLVMValueRef x
 
 /* matrix.c */
 LLVMValueRef hl_lower_matrix(hl_lowering *l, const hl_op *op);
-/* The var, get or set of a variable that lies in named registers. */
-LLVMValueRef hl_lower_resident(hl_lowering *l, const hl_op *op, const hl_op *var);
 /* For the CPU device: `value` as it is moved into or out of the wgmma registers of a variable or a fragment. */
 LLVMValueRef hl_touch_registers(hl_lowering *l, const hl_op *holder, LLVMValueRef value);
+
+/* nvptx_held.c */
+/* The var, get or set of a variable that lies in named registers. */
+LLVMValueRef hl_lower_resident(hl_lowering *l, const hl_op *op, const hl_op *var);
+/* The registers of some such variables, with commas between. */
+const char *hl_held_names(hl_lowering *l, hl_op *const *variables, uint32_t count);
+/* For an op that assigns such a variable. */
+void hl_forget_read(hl_lowering *l, const hl_op *var);
+/* Lowers the rounding of a pair that was read from such registers, and returns NULL for any other lanewise op. */
+LLVMValueRef hl_round_held(hl_lowering *l, const hl_op *op);
 
 /* memory.c */
 LLVMValueRef hl_lower_memory(hl_lowering *l, const hl_op *op);

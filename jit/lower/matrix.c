@@ -2,48 +2,11 @@
 #include "target/matrix.h"
 
 #include "haul/lowlevel.h"
-#include "lower/lower.h"
+#include "lower/operands.h"
 
 #include <string.h>
 
-enum { MMA_PTX = 65, WGMMA_PTX = 80, BYTES_PTX = 84, MAX_SUMS = 128, MAX_OPERANDS = MAX_SUMS + 8 };
-
-typedef struct operands {
-    LLVMValueRef items[MAX_OPERANDS];
-    unsigned count;
-} operands;
-
-static bool is_in_reals(haul_type type) { return hl_is_float(type) && hl_bits(type) >= 32; }
-static uint32_t register_count(haul_type type) { return haul_type_size(type) / (hl_scalar(type) == HAUL_F64 ? 8 : 4); }
-
-/* Adds a vector as the registers that hold it. */
-static void add_registers(hl_lowering *l, operands *list, const hl_op *vector, LLVMTypeRef each) {
-    uint32_t count = register_count(vector->type);
-    LLVMValueRef words =
-        LLVMBuildBitCast(l->builder, hl_value(l, vector), LLVMVectorType(is_in_reals(vector->type) ? each : l->i32, count), "");
-    for (uint32_t i = 0; i < count; i++)
-        list->items[list->count++] =
-            LLVMBuildBitCast(l->builder, LLVMBuildExtractElement(l->builder, words, hl_const32(l, i), ""), each, "");
-}
-
-static LLVMTypeRef struct_of(const hl_lowering *l, LLVMTypeRef each, unsigned count) {
-    LLVMTypeRef fields[MAX_SUMS];
-    for (unsigned i = 0; i < count; i++) fields[i] = each;
-    return count == 1 ? each : LLVMStructTypeInContext(l->context, fields, count, false);
-}
-
-/* A vector from registers `first` and up of a call's result. */
-static LLVMValueRef from_registers(hl_lowering *l, haul_type type, LLVMValueRef result, unsigned first) {
-    uint32_t count = register_count(type);
-    if (count > 1) {
-        LLVMValueRef words = LLVMGetPoison(LLVMVectorType(LLVMStructGetTypeAtIndex(LLVMTypeOf(result), 0), count));
-        for (uint32_t i = 0; i < count; i++)
-            words = LLVMBuildInsertElement(l->builder, words, LLVMBuildExtractValue(l->builder, result, first + i, ""),
-                                           hl_const32(l, i), "");
-        result = words;
-    }
-    return LLVMBuildBitCast(l->builder, result, hl_llvm_type(l, type), "");
-}
+enum { MMA_PTX = 65, WGMMA_PTX = 80, BYTES_PTX = 84 };
 
 static const char *word_for(const hl_lowering *l, haul_type type) {
     switch (type) {
@@ -73,8 +36,8 @@ static LLVMValueRef lower_nvidia_mma(hl_lowering *l, const hl_op *op, const hl_m
     const char *name = name_of(l, "llvm.nvvm.mma.", row, left, (haul_type)op->attr[2]);
     LLVMTypeRef each = *row->call == 'w' ? l->i32 : hl_llvm_type(l, hl_vector(left, left == HAUL_F16 ? 2 : 1)),
                 sum = hl_llvm_type(l, hl_scalar(op->type));
-    operands list = {.count = 0};
-    for (int i = 0; i < 3; i++) add_registers(l, &list, op->args[i], i < 2 ? each : sum);
+    hl_operands list = {.count = 0};
+    for (int i = 0; i < 3; i++) hl_add_registers(l, &list, op->args[i], i < 2 ? each : sum);
     for (uint32_t side = 0; op->argc > 3 && side < 2; side++) {
         list.items[list.count++] = hl_arg(l, 3 + side);
         list.items[list.count++] = hl_arg_as(l, 5, l->i16);
@@ -82,12 +45,12 @@ static LLVMValueRef lower_nvidia_mma(hl_lowering *l, const hl_op *op, const hl_m
     }
     hl_need_ptx(l, hl_is_float8(left) ? BYTES_PTX : MMA_PTX);
     if (!(row->flags & HL_MATRIX_TWICE))
-        return from_registers(l, op->type, hl_call_named(l, name, struct_of(l, sum, hl_lanes(op->type)), list.count, list.items),
-                              0);
+        return hl_from_registers(l, op->type,
+                                 hl_call_named(l, name, hl_struct_of(l, sum, hl_lanes(op->type)), list.count, list.items), 0);
     LLVMValueRef sums = LLVMGetPoison(hl_llvm_type(l, op->type));
     for (unsigned half = 0; half < 2; half++) {
         const LLVMValueRef *own = &list.items[3 + 2 * half];
-        LLVMValueRef two = HL_CALL(l, name, struct_of(l, sum, 2), list.items[half], list.items[2], own[0], own[1]);
+        LLVMValueRef two = HL_CALL(l, name, hl_struct_of(l, sum, 2), list.items[half], list.items[2], own[0], own[1]);
         for (unsigned i = 0; i < 2; i++)
             sums = LLVMBuildInsertElement(l->builder, sums, LLVMBuildExtractValue(l->builder, two, i, ""),
                                           hl_const32(l, 2 * half + i), "");
@@ -96,24 +59,6 @@ static LLVMValueRef lower_nvidia_mma(hl_lowering *l, const hl_op *op, const hl_m
 }
 
 /* As stpcpy. The assembly of one product has hundreds of numbers, and printf would take longer for them than LLVM does. */
-static char *put_number(char *end, uint32_t number) {
-    if (number >= 10) end = put_number(end, number / 10);
-    *end++ = (char)('0' + number % 10);
-    *end = 0;
-    return end;
-}
-
-/* `prefix`, a number and a comma for each of `count` numbers from `first`, less the last comma. With no prefix's number if
- * `first` < 0. */
-static const char *numbered(hl_lowering *l, const char *prefix, int first, unsigned count) {
-    char *text = HL_NEW(&l->arena, char, (strlen(prefix) + 5) * count + 1), *end = text;
-    for (unsigned i = 0; i < count; i++) {
-        end = stpcpy(stpcpy(end, i ? "," : ""), prefix);
-        if (first >= 0) end = put_number(end, (unsigned)first + i);
-    }
-    return text;
-}
-
 static bool product_follows(const hl_op *op) {
     do op = op->next;
     while (op && op->code != HL_MULTIPLY && (hl_is_pure(op) || op->code == HL_LOAD || op->code == HL_GET || op->code == HL_SET));
@@ -216,7 +161,7 @@ static LLVMValueRef lower_multiply(hl_lowering *l, const hl_op *op) {
     const char *name = name_of(l, "llvm.amdgcn.", row, (haul_type)op->attr[1], (haul_type)op->attr[2]);
     LLVMValueRef given[3];
     for (int i = 0; i < 3; i++) given[i] = i < 2 ? amd_operand(l, op->args[i], *row->call) : settled_sums(l, name);
-    operands list = {.count = 0};
+    hl_operands list = {.count = 0};
     for (const char *at = row->call + 1; *at; at++)
         list.items[list.count++] = *at >= 'a' && *at <= 'c' ? given[*at - 'a'] : amd_argument(l, op, *at);
     LLVMValueRef result = hl_call_named(l, name, hl_llvm_type(l, op->type), list.count, list.items);
@@ -231,67 +176,15 @@ static LLVMValueRef lower_load_matrices(hl_lowering *l, const hl_op *op) {
     const char *name = hl_arena_format(&l->arena, "llvm.nvvm.ldmatrix.sync.aligned.m8n8.x%d%s.b16.p3", (int)op->attr[0],
                                        op->attr[1] ? ".trans" : "");
     hl_need_ptx(l, MMA_PTX);
-    return from_registers(l, op->type, HL_CALL(l, name, struct_of(l, l->i32, (unsigned)op->attr[0]), hl_arg(l, 0)), 0);
+    return hl_from_registers(l, op->type, HL_CALL(l, name, hl_struct_of(l, l->i32, (unsigned)op->attr[0]), hl_arg(l, 0)), 0);
 }
 
 static LLVMValueRef lower_store_matrices(hl_lowering *l, const hl_op *op) {
-    operands list = {{hl_arg(l, 0)}, 1};
-    add_registers(l, &list, op->args[1], l->i32);
+    hl_operands list = {{hl_arg(l, 0)}, 1};
+    hl_add_registers(l, &list, op->args[1], l->i32);
     const char *name = hl_arena_format(&l->arena, "llvm.nvvm.stmatrix.sync.aligned.m8n8.x%u%s.b16.p3", list.count - 1,
                                        op->attr[0] ? ".trans" : "");
     return hl_call_named(l, name, l->none, list.count, list.items);
-}
-
-/* wgmma's sums and its left operand live in PTX registers that haul names itself, and LLVM sees only the moves in and out. As
- * operands they would be copied around each product unless LLVM optimised, and ptxas serialises products whose registers are
- * touched in flight. */
-static char *put_register(char *end, const hl_op *var, uint32_t word) {
-    return put_number(stpcpy(put_number(stpcpy(end, "%held"), var->id), "_"), word);
-}
-
-static uint32_t words_of(const hl_op *var) { return haul_type_size(var->type) / 4; }
-
-LLVMValueRef hl_lower_resident(hl_lowering *l, const hl_op *op, const hl_op *var) {
-    uint32_t words = words_of(var);
-    bool is_real = hl_scalar(var->type) == HAUL_F32;
-    LLVMTypeRef each = is_real ? hl_llvm_type(l, HAUL_F32) : l->i32;
-    if (op == var) {
-        LLVMBasicBlockRef resume = hl_enter_entry(l);
-        hl_call_asm(l, hl_arena_format(&l->arena, ".reg .b32 %%held%u_<%u>;", var->id, words), "", l->none, 0, NULL, 0);
-        hl_leave_entry(l, resume);
-        if (var->marks & HL_MARK_FRESH) return NULL;
-    }
-    const hl_op *value = op->args[op->argc - 1];
-    bool is_constant = hl_bits(var->type) == 32 && hl_is_const(value);
-    const char *number =
-        is_constant ? hl_arena_format(&l->arena, "0%c%08X", is_real ? 'f' : 'x', (uint32_t)value->attr[0]) : NULL;
-    enum { MOST_FOR_EACH = 48 };
-    char *text = HL_NEW(&l->arena, char, words *MOST_FOR_EACH + 1), *end = text;
-    for (uint32_t i = 0; i < words; i++) {
-        end = stpcpy(end, is_real ? "mov.f32 " : "mov.b32 ");
-        if (op->code != HL_GET) end = stpcpy(put_register(end, var, i), ", ");
-        end = number ? stpcpy(end, number) : put_number(stpcpy(end, "$"), i);
-        if (op->code == HL_GET) end = put_register(stpcpy(end, ", "), var, i);
-        end = stpcpy(end, "; ");
-    }
-    if (op->code == HL_GET) {
-        LLVMValueRef read = hl_call_asm(l, text, numbered(l, is_real ? "=f" : "=r", -1, words), struct_of(l, each, words), 0,
-                                        NULL, HAUL_EFFECT_VOLATILE);
-        return from_registers(l, op->type, read, 0);
-    }
-    operands list = {.count = 0};
-    if (!is_constant) add_registers(l, &list, value, each);
-    hl_call_asm(l, text, numbered(l, is_real ? "f" : "r", -1, list.count), l->none, list.count, list.items, HAUL_EFFECT_VOLATILE);
-    return NULL;
-}
-
-static const char *named_registers(hl_lowering *l, hl_op *const *variables, uint32_t count) {
-    enum { MOST_FOR_EACH = 24 };
-    char *text = HL_NEW(&l->arena, char, MAX_SUMS *MOST_FOR_EACH), *end = text;
-    for (uint32_t i = 0; i < count; i++)
-        for (uint32_t word = 0; word < words_of(variables[i]); word++)
-            end = put_register(stpcpy(end, end == text ? "" : ","), variables[i], word);
-    return text;
 }
 
 LLVMValueRef hl_touch_registers(hl_lowering *l, const hl_op *holder, LLVMValueRef value) {
@@ -309,20 +202,20 @@ static const char *with_register_numbers(hl_lowering *l, const hl_op *op, const 
 
 /* LLVM has no intrinsic for it. The CPU device takes the registers as operands, and the sums are updated in place. */
 static LLVMValueRef lower_wgmma(hl_lowering *l, const hl_op *op) {
-    operands list = {.count = 0};
+    hl_operands list = {.count = 0};
     LLVMTypeRef real = hl_llvm_type(l, HAUL_F32);
-    for (uint32_t i = 2; l->for_cpu && i < op->argc; i++) add_registers(l, &list, op->args[i], real);
+    for (uint32_t i = 2; l->for_cpu && i < op->argc; i++) hl_add_registers(l, &list, op->args[i], real);
     unsigned tied = list.count, lanes = hl_lanes(op->args[2]->type);
     bool in_registers = op->args[1]->code == HL_VAR;
     if (!in_registers) list.items[list.count++] = hl_arg(l, 1);
-    else if (l->for_cpu) add_registers(l, &list, op->args[1], l->i32);
+    else if (l->for_cpu) hl_add_registers(l, &list, op->args[1], l->i32);
     list.items[list.count++] = hl_arg(l, 0);
     const hl_matrix_instruction *row = hl_matrix_instruction_at(l->unit->target, (uint32_t)op->attr[0]);
     haul_type of_left = op->attr[1] & 0xff, of_right = (haul_type)op->attr[1] >> 8;
     if (hl_is_integer(of_left) && of_left != of_right) hl_need_ptx(l, BYTES_PTX);
-    const char *sums = tied ? numbered(l, "$", 0, tied) : named_registers(l, op->args + 2, op->argc - 2);
+    const char *sums = tied ? hl_numbered(l, "$", 0, tied) : hl_held_names(l, op->args + 2, op->argc - 2);
     const char *left =
-        in_registers && !tied ? named_registers(l, op->args + 1, 1) : numbered(l, "$", 2 * (int)tied, in_registers ? 4 : 1);
+        in_registers && !tied ? hl_held_names(l, op->args + 1, 1) : hl_numbered(l, "$", 2 * (int)tied, in_registers ? 4 : 1);
     const char *constraints = !in_registers ? "l,l"
                               : tied        ? "r,r,r,r,l"
                                             : "l",
@@ -336,11 +229,13 @@ static LLVMValueRef lower_wgmma(hl_lowering *l, const hl_op *op) {
                         !(op->marks & HL_MARK_FRESH), controls);
     if (l->for_cpu) text = with_register_numbers(l, op, text);
     if (tied)
-        constraints = hl_arena_format(&l->arena, "%s,%s,%s", numbered(l, "=f", -1, tied), numbered(l, "", 0, tied), constraints);
-    LLVMValueRef call = hl_call_asm(l, text, constraints, tied ? struct_of(l, real, tied) : l->none, list.count, list.items,
+        constraints =
+            hl_arena_format(&l->arena, "%s,%s,%s", hl_numbered(l, "=f", -1, tied), hl_numbered(l, "", 0, tied), constraints);
+    LLVMValueRef call = hl_call_asm(l, text, constraints, tied ? hl_struct_of(l, real, tied) : l->none, list.count, list.items,
                                     HAUL_EFFECT_READS | HAUL_EFFECT_CONVERGENT);
+    for (uint32_t i = 2; !tied && i < op->argc; i++) hl_forget_read(l, op->args[i]);
     for (uint32_t i = 2; tied && i < op->argc; i++)
-        l->values[op->args[i]->id] = from_registers(l, op->args[i]->type, call, (i - 2) * lanes);
+        l->values[op->args[i]->id] = hl_from_registers(l, op->args[i]->type, call, (i - 2) * lanes);
     return NULL;
 }
 

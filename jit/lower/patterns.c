@@ -196,6 +196,7 @@ LLVMValueRef hl_lower_lanewise(hl_lowering *l, const hl_op *op) {
     if (l->for_cpu) return hl_lower_arithmetic(l, op);
     bool is_amd = l->vendor == &hl_amdgpu;
     LLVMValueRef operands[3] = {0}, given[3] = {0}, special = is_amd ? amd_round_to_half(l, op) : hl_nvptx_lower_pairs(l, op);
+    if (!special) special = hl_round_held(l, op);
     if (special) return special;
     for (uint32_t i = 0; i < op->argc; i++) {
         operands[i] = given[i] = hl_arg(l, i);

@@ -192,6 +192,7 @@ static bool is_mere_value(LLVMValueRef instruction) {
     switch (LLVMGetInstructionOpcode(instruction)) {
     case LLVMAdd:
     case LLVMMul:
+    case LLVMFMul:
     case LLVMBitCast:
     case LLVMGetElementPtr:
     case LLVMInsertElement:
@@ -222,4 +223,6 @@ void hl_tidy(hl_lowering *l) {
     }
     for (uint32_t i = 0; i < t.phis.count; i++) fill_phi(&t, &t.phis.items[i]);
     remove_unused(l->out->function);
+    for (uint32_t i = 0; i < l->held_reads.count; i++)
+        if (!LLVMGetFirstUse(l->held_reads.items[i])) LLVMInstructionEraseFromParent(l->held_reads.items[i]);
 }

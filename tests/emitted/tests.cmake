@@ -1,2 +1,2 @@
 target_link_libraries(emitted_helpers PUBLIC tiles_helpers)
-set_tests_properties(emitted_bf16_pairs emitted_lanes emitted_patterns PROPERTIES LABELS device)
+set_tests_properties(emitted_bf16_pairs emitted_held_sums emitted_lanes emitted_patterns PROPERTIES LABELS device)
