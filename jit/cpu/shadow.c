@@ -300,10 +300,13 @@ static void keep_rivals(const visit *v, cell *at) {
 }
 
 /* Whether the crowd holds rivals, and all that the visit could find among them is ignored. Many threads that write one flag would
- * otherwise each go over all the others. */
+ * otherwise each go over all the others. A write that follows the first and the last of them does so, to drop what it follows. */
 static bool is_moot(const visit *v, const crowd *all) {
-    return all && all->kinds & 1U << HL_WRITE && !all->has_copies && v->clash.later.timeline == HL_STEPS &&
-           !v->clash.later.async_proxy && hl_ignores(v->c->run, hl_kind_of_plain_race(&v->clash));
+    const hl_access *later = &v->clash.later;
+    if (!all || !(all->kinds & 1U << HL_WRITE) || all->has_copies || later->timeline != HL_STEPS || later->async_proxy)
+        return false;
+    bool may_follow_all = later->kind == HL_WRITE && happened(v, all->items) && happened(v, &all->items[all->count - 1]);
+    return !may_follow_all && hl_ignores(v->c->run, hl_kind_of_plain_race(&v->clash));
 }
 
 static void visit_cell(visit *v, cell *at) {

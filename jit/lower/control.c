@@ -212,20 +212,24 @@ static bool is_tested_at_head(const hl_lowering *l, const hl_op *op, const bound
            !hl_holds_op(op, HL_TENSOR_LOAD);
 }
 
-static bool only_multiplies(const hl_op *loop) {
-    HL_WALK (op, loop->regions)
-        if (hl_effects(op) & HL_IS_LANEWISE && hl_is_float(op->type)) return false;
-    return hl_holds_op(loop, HL_MULTIPLY);
+/* The type of a loop's sums, or HAUL_VOID if it has no product, or other arithmetic on floats too. */
+static haul_type type_of_sums(const hl_op *loop) {
+    haul_type type = HAUL_VOID;
+    HL_WALK (op, loop->regions) {
+        if (hl_effects(op) & HL_IS_LANEWISE && hl_is_float(op->type)) return HAUL_VOID;
+        if (op->code == HL_MULTIPLY) type = op->type;
+    }
+    return type;
 }
 
 /* AMD's back end would fill a product's registers with their first value twice: for the loop, and for the way round it. Within
  * another loop, or beside other arithmetic, hiding that value makes trips longer. */
 static void start_once(hl_lowering *l, const hl_op *loop, const variables *vars) {
-    if (l->vendor != &hl_amdgpu || l->for_cpu || l->loop || loop->marks & HL_MARK_IN_RANGE || !only_multiplies(loop)) return;
+    if (l->vendor != &hl_amdgpu || l->for_cpu || l->loop || loop->marks & HL_MARK_IN_RANGE) return;
+    haul_type type = type_of_sums(loop);
     for (uint32_t i = 0; i < vars->count; i++) {
         LLVMValueRef *value = &l->values[vars->items[i]->id];
-        haul_type type = vars->items[i]->type;
-        if (LLVMIsConstant(*value) && hl_bits(type) >= 32 && hl_lanes(type) >= 4)
+        if (vars->items[i]->type == type && LLVMIsConstant(*value))
             *value = hl_call_asm(l, "", "=v,0", LLVMTypeOf(*value), 1, value, HAUL_EFFECT_VOLATILE);
     }
 }

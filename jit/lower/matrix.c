@@ -58,7 +58,6 @@ static LLVMValueRef lower_nvidia_mma(hl_lowering *l, const hl_op *op, const hl_m
     return sums;
 }
 
-/* As stpcpy. The assembly of one product has hundreds of numbers, and printf would take longer for them than LLVM does. */
 static bool product_follows(const hl_op *op) {
     do op = op->next;
     while (op && op->code != HL_MULTIPLY && (hl_is_pure(op) || op->code == HL_LOAD || op->code == HL_GET || op->code == HL_SET));

@@ -16,7 +16,7 @@ void hl_add_registers(hl_lowering *l, hl_operands *list, const hl_op *vector, LL
 LLVMTypeRef hl_struct_of(const hl_lowering *l, LLVMTypeRef each, unsigned count);
 /* A vector from registers `first` and up of a call's result. */
 LLVMValueRef hl_from_registers(hl_lowering *l, haul_type type, LLVMValueRef result, unsigned first);
-/* Returns the new end of the text. */
+/* As stpcpy. The assembly of one product has hundreds of numbers, and printf would take longer for them than LLVM does. */
 char *hl_put_number(char *end, uint32_t number);
 /* `prefix`, a number and a comma for each of `count` numbers from `first`, less the last comma. With no prefix's number if
  * `first` < 0. */

@@ -146,6 +146,12 @@ static bool may_be_narrowed(const hl_lowering *l, const hl_op *op) {
     return is_optimized(l) && op->code == HL_CONVERT && hl_scalar(op->type) == HAUL_F16 && hl_is_float(op->args[0]->type);
 }
 
+/* Two maxima become one v_max3, or two minima one v_min3, with no operand quieted. A signalling NaN then spoils its partner. */
+static bool may_merge(const hl_lowering *l, const hl_op *op) {
+    return (op->code == HL_MIN || op->code == HL_MAX) && (hl_scalar(op->type) == HAUL_F32 || op->type == HAUL_F16) &&
+           l->unit->target->generation < 12;
+}
+
 static bool is_signalling(const hl_op *constant) {
     bool is_half = hl_bits(constant->type) == 16;
     uint64_t infinity = is_half ? 0x7c00 : 0x7f800000, quiet = is_half ? 0x200 : 0x400000, bits = (uint64_t)constant->attr[0];
@@ -159,7 +165,7 @@ static bool is_quiet(hl_lowering *l, const hl_op *value, int *steps_left) {
     switch (value->code) {
     case HL_CONST: return !is_signalling(value);
     case HL_MIN:
-    case HL_MAX:
+    case HL_MAX: return may_merge(l, value); /* its operands are then quiet, and otherwise LLVM may take one for the result */
     case HL_MULTIPLY:
     case HL_HW_EXP2:
     case HL_COMBINE_LANES: return true;
@@ -184,12 +190,6 @@ LLVMValueRef hl_amdgpu_quieted(hl_lowering *l, const hl_op *op, LLVMValueRef val
     int steps_left = 256;
     if (is_quiet(l, op, &steps_left)) return value;
     return HL_CALL(l, hl_arena_format(&l->arena, "llvm.canonicalize.%s", hl_mangled(l, op->type)), LLVMTypeOf(value), value);
-}
-
-/* Two maxima become one v_max3, or two minima one v_min3, with no operand quieted. A signalling NaN then spoils its partner. */
-static bool may_merge(const hl_lowering *l, const hl_op *op) {
-    return (op->code == HL_MIN || op->code == HL_MAX) && (hl_scalar(op->type) == HAUL_F32 || op->type == HAUL_F16) &&
-           l->unit->target->generation < 12;
 }
 
 LLVMValueRef hl_lower_lanewise(hl_lowering *l, const hl_op *op) {

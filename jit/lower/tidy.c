@@ -121,7 +121,7 @@ static LLVMValueRef split_rounding(const tidier *t, LLVMValueRef whole) {
     return vector_of(t, whole, lanes);
 }
 
-/* The word of a vector of words that holds a 16-bit lane of the same bits, or NULL. */
+/* The vector of words from whose bits a 16-bit lane was taken, or NULL. */
 static LLVMValueRef words_under(const tidier *t, LLVMValueRef half) {
     if (!half || !is_seen(t, half, LLVMExtractElement) || !is_seen(t, LLVMGetOperand(half, 0), LLVMBitCast)) return NULL;
     LLVMValueRef halves = LLVMGetOperand(half, 0), words = LLVMGetOperand(halves, 0);
@@ -150,9 +150,11 @@ static bool is_words(const tidier *t, LLVMValueRef value) {
     return (lanes_of(value) ? element_of(value) : LLVMTypeOf(value)) == t->l->i32;
 }
 
+/* AMD: what was cast from words is stored as those. An atomic store cannot take a vector. */
 static LLVMValueRef store_of_words(const tidier *t, LLVMValueRef store) {
     LLVMValueRef value = LLVMGetOperand(store, 0);
-    if (t->l->vendor == &hl_amdgpu && is_seen(t, value, LLVMBitCast) && is_words(t, LLVMGetOperand(value, 0)))
+    bool is_plain = LLVMGetOrdering(store) == LLVMAtomicOrderingNotAtomic;
+    if (t->l->vendor == &hl_amdgpu && is_plain && is_seen(t, value, LLVMBitCast) && is_words(t, LLVMGetOperand(value, 0)))
         LLVMSetOperand(store, 0, LLVMGetOperand(value, 0));
     return NULL;
 }

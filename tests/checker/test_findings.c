@@ -107,6 +107,15 @@ static const struct {
      "warp_barrier()\n"
      "if t == 63 { wait(copy_async(s[0], y[0], 4)) } # at",
      HAUL_FINDING_SHARED_RACE, HAUL_FINDING_EARLY_REFILL},
+    /* Racing writes that a later one follows count no more. */
+    {"sm_90",
+     "block 64; grid(1)\n"
+     "s[0] = 0.0f32x4\n"
+     "barrier()\n"
+     "if t == 0 { s[0] = 1.0f32x4 } # other\n"
+     "barrier()\n"
+     "if t == 1 { wait(bulk_store(y[0], s[0], 4)) } # at",
+     HAUL_FINDING_SHARED_RACE, HAUL_FINDING_PROXY_FENCE},
     /* Earlier blocks' reads stand for none that lacks a fence. */
     {"sm_90",
      "block 1; grid(3)\n"

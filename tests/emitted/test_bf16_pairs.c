@@ -39,6 +39,15 @@ START_TEST(a_constant_that_signals_stays_a_nan) {
 }
 END_TEST
 
+/* LLVM takes max(x, x) for x. */
+START_TEST(a_maximum_that_folds_away_is_still_quieted) {
+    static const char *const targets[] = {"gfx942", "gfx1201"};
+    const char *source = source_of(rounding, "max(load(x[at], 2), load(x[at], 2))");
+    const char *code = output_of(compile_source(source, targets[_i]), HAUL_OUTPUT_ASM, NULL);
+    ck_assert_int_ge(count_of(code, "max_f32") + count_of(code, "max_num_f32"), 2);
+}
+END_TEST
+
 static const char product[] =
     "kernel k(a: read bf16[?, ?*8] rows_aligned(16), y: write bf16[32, 32] align(16), n: i32) {\n"
     "block 64; grid(1); var sums = full(0.0, 32, 32)\n"
@@ -55,5 +64,6 @@ END_TEST
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, every_tie_goes_to_even_and_every_nan_stays_one, 0, test_device_count());
     tcase_add_loop_test(tests, a_constant_that_signals_stays_a_nan, 0, test_device_count());
+    tcase_add_loop_test(tests, a_maximum_that_folds_away_is_still_quieted, 0, 2);
     tcase_add_test(tests, sums_are_rounded_with_no_test_for_nan);
 }

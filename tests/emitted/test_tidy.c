@@ -27,6 +27,24 @@ START_TEST(the_sums_of_a_product_are_zeroed_once) {
 }
 END_TEST
 
+START_TEST(a_vector_of_any_size_may_go_round_with_sums) {
+    const char *source =
+        "kernel k(a: read f16[?, ?*8] rows_aligned(16), y: write f32[32, 32], z: write i32[1], n: i32) {\n"
+        "block 64; grid(1); var sums = full(0.0, 32, 32); var v = splat(0, 13)\n"
+        "for at in 0..n step 16 {\n"
+        "sums = dot(read_tile(a[0, at], 32, 16), read_tile(a[at, 0], 16, 32), sums); v = v * v + splat(at, 13) }\n"
+        "store_tile(y[0, 0], sums); z[0] = extract(v, 12) }";
+    ck_assert_int_ge(count_of(output_of(compile_source(source, "gfx942"), HAUL_OUTPUT_ASM, NULL), "v_mfma"), 1);
+}
+END_TEST
+
+START_TEST(an_atomic_store_of_two_words_stays_a_number) {
+    const char *source = "kernel k(x: read u32[2] align(8), y: read_write u64[1]) { block 1; grid(1)\n"
+                         "atomic_store(y[0], bitcast(u64, load(x[0], 2))) }";
+    ck_assert_int_eq(count_of(output_of(compile_source(source, "gfx942"), HAUL_OUTPUT_LLVM, NULL), "store atomic i64"), 1);
+}
+END_TEST
+
 START_TEST(a_parity_is_masked_only_if_it_may_be_larger) {
     static const char *const parities[] = {"convert(i32, n > 5)", "n"};
     const char *source = source_of("kernel k(n: i32) { block 1; grid(1); shared full: mbarrier[1]\n"
@@ -52,6 +70,8 @@ END_TEST
 void add_tests(TCase *tests) {
     tcase_add_test(tests, the_sums_of_a_product_stay_scalars);
     tcase_add_test(tests, the_sums_of_a_product_are_zeroed_once);
+    tcase_add_test(tests, a_vector_of_any_size_may_go_round_with_sums);
+    tcase_add_test(tests, an_atomic_store_of_two_words_stays_a_number);
     tcase_add_loop_test(tests, a_parity_is_masked_only_if_it_may_be_larger, 0, 2);
     tcase_add_loop_test(tests, a_listing_changes_no_later_code, 0, 2);
 }
